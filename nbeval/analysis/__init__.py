@@ -1,0 +1,1 @@
+"""Analyses: tables of trials in, frozen results out."""

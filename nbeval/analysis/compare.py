@@ -1,0 +1,160 @@
+"""Is the candidate really better than the baseline, and what did it break?"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from nbeval.analysis import breakdown
+from nbeval.analysis.case_changes import case_changes
+from nbeval.analysis.compare_card import Findings, comparison_card
+from nbeval.analysis.differences import differences
+from nbeval.analysis.health import health_of
+from nbeval.analysis.measures import Better, Errors, measure, require_direction
+from nbeval.analysis.pairing import pair
+from nbeval.analysis.trials import RunOrTable, Trials, trials_of
+from nbeval.analysis.verdicts import Verdict, judged
+from nbeval.records.errors import InputError
+from nbeval.records.frames import Frame, to_frame
+from nbeval.records.interval import Interval
+from nbeval.records.shown import Shown
+from nbeval.stats.bootstrap import Bootstrap
+from nbeval.views.card import Card
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Comparison(Shown):
+    """The change from a baseline to a candidate."""
+
+    score: str
+    better: Better
+    baseline_mean: float
+    candidate_mean: float
+    delta: float  # Candidate minus baseline.
+    rerun: Interval  # Would the change survive running these same cases again?
+    verdict: Verdict
+    new_cases: Interval  # Would it hold on other cases like these?
+    new_cases_verdict: Verdict
+    left_out: Mapping[str, Sequence[str]]  # Case ids, by the reason.
+    differences: Sequence[str] | None  # None where the runs do not say how they were made.
+    _findings: Findings
+
+    @property
+    def cases(self) -> Frame:
+        """A row for each case, worst first."""
+        return self._frame(self._findings.cases.table)
+
+    @property
+    def checks(self) -> Frame:
+        """A row for each check that both runs faced, worst first."""
+        return self._frame(pl.DataFrame(self._findings.checks, breakdown.CHECK_COLUMNS))
+
+    @property
+    def slices(self) -> Frame:
+        """A row for each value of each tag, worst first."""
+        return self._frame(pl.DataFrame(self._findings.slices, breakdown.SLICE_COLUMNS))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole result as values that JSON can hold."""
+        found = self._findings
+        figures = {name: value for name, value in vars(self).items() if name != "_findings"}
+        result = {"baseline": found.health[0].name, "candidate": found.health[1].name} | figures
+        result |= {"rerun": asdict(self.rerun), "new_cases": asdict(self.new_cases)}
+        result |= {"errors": sum(health.errors + health.unfinished for health in found.health)}
+        result |= {"counts": found.cases.counts, "checks": found.checks, "slices": found.slices}
+        cases = found.cases.table
+        cases = cases.select(cases.columns[: cases.columns.index("errors") + 1])
+        plain: dict[str, Any] = _without_nan(result)
+        return plain | {"cases": cases.to_dicts()}
+
+    def _frame(self, table: pl.DataFrame) -> Frame:
+        return to_frame(table, self._findings.cases.pairing.sides[0].frames)
+
+    def _card(self) -> Card:
+        return comparison_card(self._findings)
+
+
+def compare(
+    baseline: RunOrTable,
+    candidate: RunOrTable,
+    *,
+    score: str = "score",
+    case: str = "case_id",
+    by: str | Sequence[str] | None = None,
+    better: Better | None = None,
+    errors: Errors = "missing",
+    level: float = 0.95,
+    resamples: int = 10_000,
+    seed: int = 0,
+) -> Comparison:
+    """Compare two runs, or two tables with a `case_id` and a `score` for each trial.
+
+    Args:
+        score: The trials' score, one check by its name, or a column such as "seconds".
+        case: The column that tells cases apart.
+        by: The tags to slice by. By default, every text tag with a few distinct values.
+        better: Which way is up, for a score that is neither a pass rate nor a time or cost.
+        errors: "missing" leaves errors unscored; "fail" counts them as the worst score.
+        level: How often the intervals hold the truth.
+        resamples: How many bootstrap draws make each interval.
+        seed: The seed of those draws.
+
+    >>> import pandas as pd
+    >>> old = pd.DataFrame({"case_id": range(40), "score": [1] * 33 + [0] * 7})
+    >>> new = pd.DataFrame({"case_id": range(40), "score": [1] * 36 + [0] * 4})
+    >>> compare(old, new).verdict
+    'within noise'
+    """
+    bootstrap = Bootstrap(level, resamples, seed)
+    pairing = pair(
+        _told_apart(trials_of(baseline, "baseline", case), trials_of(candidate, "candidate", case))
+    )
+    measured = measure(pairing, score, better, errors)
+    require_direction(measured)
+    cases = case_changes(pairing, measured, 1 - level)
+    if not cases.scored.any() and not cases.counts["errored"]:
+        raise InputError(f"No case has a value for {score!r} in both runs. Name another score=.")
+    found = Findings(
+        cases=cases,
+        rerun=judged(measured, bootstrap.rerun_change),
+        new_cases=judged(measured, bootstrap.new_cases_change),
+        checks=breakdown.check_changes(pairing, level),
+        slices=breakdown.slice_changes(cases, by, level),
+        all_slices_wanted=by is not None,
+        health=[health_of(*both) for both in zip(pairing.sides, measured.runs, strict=True)],
+        differences=differences(*pairing.sides),
+    )
+    assert measured.better
+    return Comparison(
+        score=score,
+        better=measured.better,
+        baseline_mean=found.means[0],
+        candidate_mean=found.means[1],
+        delta=found.rerun[0].estimate,
+        rerun=found.rerun[0],
+        verdict=found.rerun[1],
+        new_cases=found.new_cases[0],
+        new_cases_verdict=found.new_cases[1],
+        left_out=pairing.left_out,
+        differences=found.differences,
+        _findings=found,
+    )
+
+
+def _told_apart(baseline: Trials, candidate: Trials) -> list[Trials]:
+    """Two runs of one name go by their numbers too."""
+    if baseline.name != candidate.name:
+        return [baseline, candidate]
+    return [
+        replace(s, name=f"{s.name} (run {s.run.id})") if s.run else s for s in (baseline, candidate)
+    ]
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -1,0 +1,144 @@
+"""Which cases can be compared across runs: the same id, input and answer key."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nbeval.analysis.trials import Trials
+from nbeval.formats.ids import id_column
+from nbeval.formats.numbers import refuse_first
+from nbeval.formats.trials import input_column, refuse_repeats
+from nbeval.records.errors import InputError, count, listed
+from nbeval.stats.scores import Ints, Mask
+
+
+@dataclass(frozen=True)
+class Pairing:
+    sides: Sequence[Trials]
+    ids: pl.Series  # The shared cases, sorted. A case's position here is its code.
+    codes: Sequence[Ints]  # For each side, each row's code, or -1 if its case is left out.
+    # The ids under "added", "removed", "input changed" and "answer key changed".
+    left_out: dict[str, list[str]]
+
+    def codes_of(self, ids: pl.Series) -> Ints:
+        return _codes(ids, self.ids)
+
+    @cached_property
+    def facts(self) -> pl.DataFrame:
+        """Each shared case's input and tags; where the runs disagree, the last one's."""
+        columns: dict[str, pl.Series] = {}
+        for side in self.sides:
+            if side.cases is not None:
+                columns |= {c.name: c for c in _for_ids(side.cases, self.ids) if c.count()}
+        columns.pop("key", None)
+        return pl.DataFrame(list(columns.values()))
+
+
+def pair(sides: Sequence[Trials]) -> Pairing:
+    kinds = {side.table["case_id"].dtype for side in sides}
+    if len(kinds) > 1 or not all(kind == pl.String or kind.is_integer() for kind in kinds):
+        sides = [_with_text_ids(side) for side in sides]
+    ids, codes = _factorized([side.table["case_id"] for side in sides])
+    for side, own in zip(sides, codes, strict=True):
+        if side.run is None and "trial" in side.table.columns:
+            _refuse_repeats(side, own)
+    present = np.array([np.bincount(own, minlength=len(ids)) > 0 for own in codes])
+    shared: Mask = np.logical_and.reduce(present)
+    reasons = {"added": ~shared & ~present[0], "removed": ~shared & present[0]}
+    for column, reason in (("input", "input changed"), ("key", "answer key changed")):
+        reasons[reason] = shared & _differs(sides, ids, column)
+        shared = shared & ~reasons[reason]
+    left_out = {
+        reason: ids.filter(mask).cast(pl.String).to_list()
+        for reason, mask in reasons.items()
+        if mask.any()
+    }
+    if not shared.any():
+        raise _nothing_shared(sides, left_out)
+    if left_out:
+        renumbered = np.where(shared, np.cumsum(shared) - 1, -1)
+        ids, codes = ids.filter(shared), [renumbered[own] for own in codes]
+    return Pairing(sides, ids, codes, left_out)
+
+
+def left_out_notes(left_out: dict[str, list[str]]) -> list[str]:
+    return [
+        f"Left out, {reason}: {listed(ids, 8)}."
+        + (" ws.regrade brings them back." if reason == "answer key changed" else "")
+        for reason, ids in left_out.items()
+    ]
+
+
+def _with_text_ids(side: Trials) -> Trials:
+    ids = id_column(side.table["case_id"])
+    refuse_first(ids, ids.is_null(), side.origin, "is empty. Fill it in, or drop the row")
+    return replace(side, table=side.table.with_columns(ids))
+
+
+def _factorized(columns: list[pl.Series]) -> tuple[pl.Series, list[Ints]]:
+    """The distinct ids, sorted, and each row's position among them."""
+    every = pl.concat(columns)
+    # A case's trials tend to stand together, so only the first of each stretch is ranked.
+    stretches = every.rle().struct.unnest()
+    firsts = stretches["value"].alias("case_id")
+    ranks = firsts.rank("dense").to_numpy().astype(np.intp) - 1
+    example = np.empty(ranks.max() + 1, np.intp)
+    example[ranks] = np.arange(ranks.size)
+    codes = np.repeat(ranks, stretches["len"].to_numpy())
+    return firsts.gather(example), np.split(
+        codes, np.cumsum([len(c) for c in columns[:-1]], dtype=int)
+    )
+
+
+def _codes(values: pl.Series, ids: pl.Series) -> Ints:
+    positions = ids.to_frame("id").with_row_index("code")
+    found = values.to_frame("id").join(positions, on="id", how="left", maintain_order="left")
+    return found["code"].cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _refuse_repeats(side: Trials, codes: Ints) -> None:
+    numbers = side.table["trial"]
+    if numbers.dtype.is_integer() and not numbers.null_count():
+        keys = np.sort(codes * 2**32 + numbers.to_numpy().astype(np.int64, copy=False))
+        if (keys[1:] != keys[:-1]).all():
+            return
+    refuse_repeats(side.table["case_id"], numbers, side.origin)
+
+
+def _for_ids(cases: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+    return (
+        ids.to_frame().join(cases, on="case_id", how="left", maintain_order="left").drop("case_id")
+    )
+
+
+def _differs(sides: Sequence[Trials], ids: pl.Series, column: str) -> Mask:
+    """Where two runs that both know a case's `column` disagree on it."""
+    known = [s.cases for s in sides if s.cases is not None and column in s.cases.columns]
+    differs = np.zeros(len(ids), bool)
+    if len(known) < 2 or all(cases is known[0] for cases in known):
+        return differs
+    first, *others = (_for_ids(cases.select("case_id", column), ids)[column] for cases in known)
+    for other in others:
+        if first.dtype != other.dtype or (first != other).any():
+            differs |= (_known(first) != _known(other)).fill_null(False).to_numpy()
+    return differs
+
+
+def _known(column: pl.Series) -> pl.Series:
+    """A run that was loaded with no inputs has null for each."""
+    return input_column(column).replace("null", None)
+
+
+def _nothing_shared(sides: Sequence[Trials], left_out: dict[str, list[str]]) -> InputError:
+    causes = "; ".join(
+        f"{count(len(ids), 'case')} {why} ({listed(ids, 3)})" for why, ids in left_out.items()
+    )
+    advice = "Run both on the same golden set."
+    if "answer key changed" in left_out:
+        advice = "Grade both by the same answer keys: ws.regrade(run, golden=golden)."
+    elif "input changed" in left_out and any(side.golden is None for side in sides):
+        advice = "If `input` holds the whole prompt and not the case, drop or rename that column."
+    return InputError(f"{listed(s.name for s in sides)} have no case in common: {causes}. {advice}")

@@ -1,0 +1,89 @@
+"""The card of a run."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from nbeval.analysis.health import health_of
+from nbeval.analysis.noise import noise
+from nbeval.analysis.trials import Trials, trials_of
+from nbeval.records.errors import clip, count, listed
+from nbeval.records.grade import grade_value
+from nbeval.records.run import Run
+from nbeval.records.values import to_text
+from nbeval.views.card import Card, Row, Section, first_rows
+from nbeval.views.units import RATE, duration, money, unit_for
+
+
+def run_card(run: Run) -> Card:
+    side = trials_of(run, run.name, "case_id")
+    health = health_of(side, None)
+    facts = [*health.notes(), *_usage(side), *_provenance(run)]
+    if side.table["score"].count():
+        card = noise(run)._card()
+        step = "Compare it with another run: nb.compare(baseline, candidate)."
+        steps = [found for found in (health.next_step(), step) if found]
+        return replace(
+            card, sections=[_checks(side), *card.sections], notes=facts, next_steps=steps
+        )
+    made = health.trials - health.unfinished
+    step = "Read run.trials, or grade the outputs with no new call: ws.regrade(run, checks=...)."
+    return Card(
+        title=f"{run.name} on {count(side.table['case_id'].n_unique(), 'case')}",
+        figure=f"{count(made, 'trial')}, unscored"
+        if health.scored
+        else f"0 of {health.trials:,} scored",
+        tone="warn" if health.scored < health.trials else "plain",
+        sections=[_checks(side)],
+        notes=facts,
+        next_steps=[health.next_step() or step],
+    )
+
+
+def _checks(side: Trials) -> Section:
+    assert side.grades is not None
+    status = pl.col("status")
+    checks = (
+        side.grades.group_by("check", "case_id")
+        .agg(value=grade_value().mean(), is_rate=status.is_in(["pass", "fail"]).any())
+        .group_by("check")
+        .agg(pl.col("value").mean(), pl.col("is_rate").any(), cases=pl.col("value").count())
+        .drop_nulls()
+        .sort(~pl.col("is_rate"), pl.col("value").round(9), "check")
+    )
+    if checks.height == 1 and checks["is_rate"][0]:
+        return Section("", [])  # The only check is the score itself.
+    rows = [
+        Row(
+            (
+                clip(name, 60),
+                (RATE if is_rate else unit_for("", mean)).value(mean),
+                count(cases, "case"),
+            )
+        )
+        for name, mean, is_rate, cases in checks.iter_rows()
+    ]
+    return first_rows("Checks", rows, 8)
+
+
+def _usage(side: Trials) -> list[str]:
+    seconds, cost = side.total("seconds"), side.total("cost")
+    tokens = (side.total("input_tokens") or 0) + (side.total("output_tokens") or 0)
+    used = (
+        [] if seconds is None else [f"{duration(seconds / side.table['seconds'].count())} a call"]
+    )
+    used += [f"{tokens:,.0f} tokens"] * bool(tokens)
+    used += [] if cost is None else [money(cost)]
+    return [f"Used: {', '.join(used)}."] if used else []
+
+
+def _provenance(run: Run) -> list[str]:
+    record = run.record
+    made = [f"Run {record.run_id}", f"{record.created_at:%Y-%m-%d %H:%M} UTC"]
+    made += [f"regraded from run {record.parent}"] * (record.kind == "regrade")
+    made += [f"on {record.golden} {record.golden_version}"] * bool(record.golden)
+    made += (
+        [f"commit {record.commit[:7]}{' with edits' * bool(record.dirty)}"] if record.commit else []
+    )
+    params = [f"{name}={clip(to_text(value), 40)}" for name, value in record.params.items()]
+    return [f"{', '.join(made)}."] + [f"Params: {listed(params, 6)}."] * bool(params)

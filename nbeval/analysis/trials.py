@@ -1,0 +1,144 @@
+"""A run or a table, as the one shape that every analysis reads."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from nbeval.formats.frames import frame_kind, from_frame
+from nbeval.formats.numbers import refuse_first
+from nbeval.formats.sheet import Origin
+from nbeval.formats.trials import error_text
+from nbeval.records.errors import InputError, suggest
+from nbeval.records.frames import FrameKind
+from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord
+
+# A `Run`, or a pandas, Polars or Arrow table with a row for each trial.
+RunOrTable: TypeAlias = Any
+
+UNFINISHED = "unfinished"
+_NOT_TAGS = {*TRIAL_SCHEMA, "input", "key", "finish_reason", "loaded_score"}
+
+
+@dataclass(frozen=True)
+class Trials:
+    name: str
+    frames: FrameKind
+    # A row for each trial, and for each that is still to be made, with UNFINISHED as its `error`.
+    table: pl.DataFrame
+    grades: pl.DataFrame | None = None
+    golden: pl.DataFrame | None = None
+    run: Run | None = field(default=None, repr=False)
+
+    @property
+    def record(self) -> RunRecord | None:
+        return None if self.run is None else self.run.record
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(f"Run {self.name!r}" if self.run else f"Table {self.name!r}")
+
+    @cached_property
+    def errors(self) -> pl.Series:
+        """The error of each trial that has one."""
+        if "error" not in self.table.columns:
+            return pl.Series("error", dtype=pl.String)
+        return self.table["error"].drop_nulls()
+
+    @cached_property
+    def own_columns(self) -> list[str]:
+        """The columns that the user added: tags, or further scores."""
+        return [name for name in self.table.columns if name not in _NOT_TAGS]
+
+    @cached_property
+    def cases(self) -> pl.DataFrame | None:
+        """A row for each case with what is known of it: its input, answer key and tags."""
+        return case_columns(self.table) if self.golden is None else self.golden
+
+    @cached_property
+    def check_names(self) -> list[str]:
+        return [] if self.grades is None else self.grades["check"].unique().sort().to_list()
+
+    def total(self, column: str) -> float | None:
+        """The sum of a column of numbers, or None if it is absent or empty."""
+        values = self.table.get_column(column, default=None)
+        if values is None or not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+            return None
+        values = values.cast(pl.Float64).fill_nan(None)
+        return float(values.sum()) if values.count() else None
+
+
+def trials_of(source: RunOrTable, name: str, case: str) -> Trials:
+    """`name` is for a table; a run keeps its own."""
+    if isinstance(source, Run):
+        trials = _from_run(source)
+        if case == "case_id":
+            return trials
+        tags = trials.golden
+        table = trials.table if tags is None else trials.table.join(tags, on="case_id")
+        return replace(_from_table(table, source.name, source.frames, case), run=source)
+    if (kind := frame_kind(source)) is None:
+        advice = "Get a run by name with ws[name], or load a file with ws.load_run."
+        raise InputError(
+            f"The {name} is a {type(source).__name__}, not a run or a table of trials. {advice}"
+        )
+    return _from_table(from_frame(source), name, kind, case)
+
+
+def case_columns(trials: pl.DataFrame) -> pl.DataFrame | None:
+    """A row for each case, with the user's columns that are the same in all of its trials."""
+    own = [column for column in trials if column.name == "input" or column.name not in _NOT_TAGS]
+    if not own:
+        return None
+    # By position, since Polars would read a name such as ^a$ as a pattern.
+    numbered = pl.DataFrame([trials["case_id"], *(c.alias(str(i)) for i, c in enumerate(own))])
+    values = pl.exclude("case_id").drop_nulls()
+    found = numbered.group_by("case_id").agg(
+        values.first(), (values.n_unique() <= 1).name.suffix(" ok")
+    )
+    steady = [found[str(i)].alias(c.name) for i, c in enumerate(own) if found[f"{i} ok"].all()]
+    return pl.DataFrame([found["case_id"], *steady])
+
+
+def _from_run(run: Run) -> Trials:
+    tables = run.tables(False)
+    table, planned = tables.trials, run.record.trials_per_case
+    if table["pending"].count():
+        error = pl.when(pl.col("pending").is_null()).then("error")
+        table = table.with_columns(error=error.otherwise(pl.format(f"{UNFINISHED}: {{}}", "error")))
+    if planned and tables.cases is not None:
+        is_full = run.record.task is not None and len(table) == planned * len(tables.cases)
+        if not is_full:
+            table = pl.concat([table, _unmade(table, tables.cases, planned)], how="diagonal")
+    return Trials(run.name, run.frames, table, tables.grades, tables.cases, run)
+
+
+def _unmade(table: pl.DataFrame, cases: pl.DataFrame, planned: int) -> pl.DataFrame:
+    made = cases.select("case_id").join(table["case_id"].value_counts(), on="case_id", how="left")
+    lacking = made.with_columns(n=planned - pl.col("count").fill_null(0).cast(pl.Int64))
+    ids = lacking.filter(pl.col("n") > 0).select(pl.col("case_id").repeat_by("n"))
+    return ids.explode("case_id").drop_nulls().with_columns(error=pl.lit(UNFINISHED))
+
+
+def _from_table(table: pl.DataFrame, name: str, kind: FrameKind, case: str) -> Trials:
+    origin, columns = Origin(f"Table {name!r}"), table.columns
+    if case not in columns:
+        raise InputError(
+            f"{origin.label} has no column {case!r}. Name the one that tells cases apart with "
+            f"case=. {suggest(case, columns)}"
+        )
+    if table.is_empty():
+        raise InputError(f"{origin.label} has no rows. Give it one for each trial.")
+    if case != "case_id":
+        # Trials were numbered within the old cases, and those had the inputs.
+        finer = ("case_id", "trial", "input", "key") if "case_id" in columns else ()
+        table = table.drop(finer, strict=False).rename({case: "case_id"})
+    if table["case_id"].null_count():
+        ids = table["case_id"].alias(case)
+        refuse_first(ids, ids.is_null(), origin, "is empty. Fill it in, or drop the row")
+    if "error" in columns:
+        table = table.with_columns(error_text(table["error"]))
+    if "check" in columns and "status" in columns:
+        raise InputError(f"{origin.label} has a row for each check. Pass the run, or run.trials.")
+    return Trials(name, kind, table)

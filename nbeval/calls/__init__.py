@@ -1,0 +1,1 @@
+"""Calls to other systems: which faults to retry, and keeping keys out of records."""

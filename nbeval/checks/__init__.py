@@ -1,0 +1,1 @@
+"""Checks that code can make."""

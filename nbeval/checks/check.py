@@ -1,0 +1,139 @@
+"""What a check is, and how whatever it returns becomes a grade."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any, TypeAlias
+
+from nbeval.records.case import Case
+from nbeval.records.errors import InputError, clip, suggest
+from nbeval.records.grade import PASS, Grade, fail
+from nbeval.records.output import Output, to_output
+
+# A check made ready for one case. What it returns is read by `Check.grade`.
+Bound: TypeAlias = Callable[[Output], Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """A function of the output, with a name and options. Call it to try it on any text."""
+
+    name: str
+    test: Callable[..., Any]
+    pass_at: float | None = None
+    negate: bool = False
+    # A built-in check's type and arguments, as a golden-set file gives them.
+    spec: Mapping[str, Any] | None = field(default=None, compare=False)
+
+    def __call__(self, output: object, case: Case | None = None) -> Grade:
+        return self.grade(self.bind(case or Case("", None))(to_output(output)))
+
+    def __repr__(self) -> str:
+        return f"<check {self.name}>"
+
+    def bind(self, case: Case) -> Bound:
+        """The test, with whatever it asks of the case filled in."""
+        if self.spec is not None:
+            return self.test
+        test, asked = self.test, self._arguments(case) if self._wants else {}
+        # A task that returned data has its checks see that data, not its JSON.
+        return lambda output: test(output if output.value is None else output.value, **asked)
+
+    def grade(self, result: Any) -> Grade:
+        found = result if type(result) is Grade else self._read(result)
+        if not self.negate or found.status in ("error", "skipped"):
+            return found
+        if found.status is None:
+            return Grade("error", None, "a number can only be negated against a pass_at=")
+        return fail(f"passed {self._described()}, and must not") if found else PASS
+
+    def _described(self) -> str:
+        if self.spec is None:
+            return _name_of(self.test)
+        arguments = [repr(value) for name, value in self.spec.items() if name != "type"]
+        return f"{self.spec['type']}({clip(', '.join(arguments))})"
+
+    def _read(self, result: Any) -> Grade:
+        reason = None
+        if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], str | None):
+            result, reason = result
+        if getattr(result, "ndim", None) == 0:  # NumPy's booleans and numbers.
+            result = result.item()
+        if result is True:
+            return PASS if reason is None else Grade("pass", 1.0, reason)
+        if result is False:
+            return fail(reason or f"{self.name} returned False")
+        if not isinstance(result, Real) or not math.isfinite(result):
+            advice = "return a bool, a number, or either with a reason"
+            return Grade("error", None, f"it returned {clip(repr(result), 40)}; {advice}")
+        score = float(result)
+        if self.pass_at is None:
+            return Grade(None, score, reason)
+        if score >= self.pass_at:
+            return Grade("pass", score, reason)
+        return Grade("fail", score, reason or f"{score:g} is below {self.pass_at:g}")
+
+    @cached_property
+    def _wants(self) -> list[inspect.Parameter]:
+        """The parameters after the output."""
+        try:
+            parameters = list(inspect.signature(self.test).parameters.values())
+        except ValueError:  # Some built-in functions have no signature.
+            return []
+        if not parameters:
+            raise InputError(f"Check {self.name!r} takes no output. Write {self.name}(output).")
+        given = self.test.keywords if isinstance(self.test, partial) else {}
+        named = [p for p in parameters[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        return [parameter for parameter in named if parameter.name not in given]
+
+    def _arguments(self, case: Case) -> dict[str, Any]:
+        offered = {"c": case, **case.fields(), "case": case}
+        for parameter in self._wants:
+            if parameter.name not in offered and parameter.default is parameter.empty:
+                raise InputError(
+                    f"Check {self.name!r} asks for {parameter.name!r}, which case {case.id!r} does "
+                    f"not have. {suggest(parameter.name, list(offered)[1:])} "
+                    "If only some cases have it, give the parameter a default."
+                )
+        # A default other than None is the check's own setting, which no tag may override.
+        wanted = [p.name for p in self._wants if p.default is p.empty or p.default is None]
+        return {name: offered[name] for name in wanted if name in offered}
+
+
+def check(
+    test: Callable[..., Any],
+    *,
+    name: str | None = None,
+    pass_at: float | None = None,
+    negate: bool = False,
+) -> Check:
+    """Give a check a name, a pass mark for the number that it returns, or the opposite sense.
+
+    >>> long_enough = check(len, name="long_enough", pass_at=10)
+    >>> long_enough("Yes.")
+    Grade(status='fail', score=4.0, reason='4 is below 10')
+    """
+    if not callable(test):
+        raise InputError(f"A check is a function of the output, not {clip(repr(test), 40)}.")
+    if not isinstance(pass_at, Real | None) or pass_at != pass_at:
+        raise InputError(f"pass_at={pass_at!r} must be a number.")
+    made = test if isinstance(test, Check) else Check(_name_of(test), test)
+    if negate:
+        made = replace(made, negate=not made.negate, name=_negated(made.name))
+    return replace(
+        made, name=name or made.name, pass_at=made.pass_at if pass_at is None else pass_at
+    )
+
+
+def _negated(name: str) -> str:
+    return name.removeprefix("not_") if name.startswith("not_") else f"not_{name}"
+
+
+def _name_of(test: Any) -> str:
+    while isinstance(test, partial):
+        test = test.func
+    name: str = getattr(test, "__name__", type(test).__name__)
+    return "check" if name == "<lambda>" else name

@@ -1,0 +1,97 @@
+"""Finding phrases and numbers in text, the way a person reading it would."""
+
+import re
+import unicodedata
+from decimal import Decimal
+from functools import lru_cache
+
+_LOOKALIKES = str.maketrans(
+    dict.fromkeys("‘’‚ʼ", "'")
+    | dict.fromkeys("“”„", '"')
+    | dict.fromkeys("‐‑‒–—−", "-")
+    | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\u00ad", "")
+)
+# Letters of the scripts that put spaces between words: up to Arabic, and Latin's additions.
+_LETTER = r"[^\W\d_\u0900-\u1dff\u2000-\U0010ffff]"
+_IS_LETTER = re.compile(_LETTER).match
+_STARTS_WORD = re.compile(rf"(?<!{_LETTER})").match
+_ENDS_WORD = re.compile(rf"(?:s|(?<=[sxzho])es|(?<=e)d|ed|ing)?(?!{_LETTER})").match
+_ENDS_SHORT_WORD = re.compile(rf"s?(?!{_LETTER})").match
+_STARTS_NUMBER = re.compile(r"(?<!\d)(?<!\d[.,])(?<!\s[-.])(?<!^[-.])").match
+_ENDS_NUMBER = re.compile(r"(?:\.0+)?(?!\d|[.,]\d)").match
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_LONG_NUMBER = re.compile(r"\d,?\d{3}")
+
+_NUMBER = re.compile(
+    r"(?P<sign>(?<![\w)%])[-−–])?(?:[$€£¥₹] ?)?(?<![A-Za-z_\d])(?<![\d][.,])(?:"
+    r"(?P<grouped>[1-9]\d{0,2}(?:(?:,\d\d)*[,'’\u00a0\u202f\u2009]\d{3})+(?:\.\d+)?)"
+    r"|(?P<comma>(?:[1-9]\d{0,2}(?:\.\d{3})+,\d+|\d+,\d{1,2}|0,\d+)(?!,\d)|[1-9]\d{0,2}(?:\.\d{3}){2,})"
+    r"|(?P<plain>(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{1,3})?)"
+    r")(?!\d)(?:/(?P<divisor>[1-9]\d*))?",
+    re.ASCII,
+)
+_FOOTNOTE = re.compile(r"\[\d+(?:, ?\d+)*\]")
+
+
+@lru_cache(maxsize=16)  # Several checks in a row look at the same output.
+def folded(text: str) -> str:
+    """Text without the differences that a reader ignores: case, spacing and Unicode form.
+
+    >>> folded("  Café’s\\nOPEN ")
+    "café's open"
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.translate(_LOOKALIKES))
+    return " ".join(text.casefold().split())
+
+
+class Phrase:
+    """Found only as whole words and whole numbers, with a plural or verb ending allowed.
+
+    >>> Phrase("21 day").is_in("within 21 days"), Phrase("40 to 55").is_in("140 to 550")
+    (True, False)
+    """
+
+    def __init__(self, text: str) -> None:
+        self._has_long_number = bool(_LONG_NUMBER.search(text))
+        self._text = _THOUSANDS.sub("", text) if self._has_long_number else text
+        first, last = text[0], text[-1]
+        self._starts = _STARTS_NUMBER if first.isdigit() else _IS_LETTER(first) and _STARTS_WORD
+        ends_word = _ENDS_WORD if len(text.rpartition(" ")[2]) > 3 else _ENDS_SHORT_WORD
+        self._ends = _ENDS_NUMBER if last.isdigit() else _IS_LETTER(last) and ends_word
+
+    def is_in(self, text: str) -> bool:
+        if self._has_long_number:
+            text = _THOUSANDS.sub("", text)
+        at, starts, ends = text.find(self._text), self._starts, self._ends
+        while at >= 0:
+            if (not starts or starts(text, at)) and (not ends or ends(text, at + len(self._text))):
+                return True
+            at = text.find(self._text, at + 1)
+        return False
+
+
+def numbers_in(text: str) -> list[Decimal]:
+    """The numbers in a text, footnote marks aside.
+
+    >>> [str(number) for number in numbers_in("From -$1,200.50 to 2,5 % [3].")]
+    ['-1200.50', '2.5']
+    """
+    matches = list(_NUMBER.finditer(_FOOTNOTE.sub("", text))) or _NUMBER.finditer(text)
+    return [_value(match) for match in matches]
+
+
+def as_number(text: str) -> Decimal | None:
+    """The number that a whole text is, if it is one. `007` is a code, not a number."""
+    match = _NUMBER.fullmatch(text.strip().rstrip("%€ "))
+    is_code = match and (match["divisor"] or re.match(r"0\d|.*[eE]", match["plain"] or ""))
+    return _value(match) if match and not is_code else None
+
+
+def _value(match: re.Match[str]) -> Decimal:
+    if match["comma"]:
+        digits = match["comma"].replace(".", "").replace(",", ".")
+    else:
+        digits = match["plain"] or re.sub(r"[^\d.]", "", match["grouped"])
+    value = Decimal(f"-{digits}" if match["sign"] else digits)
+    return value / Decimal(match["divisor"]) if match["divisor"] else value

@@ -1,0 +1,35 @@
+"""Rows from any source, each able to say where it came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows came from, counted as the user's editor counts them."""
+
+    label: str
+    unit: str = "row"
+    numbers: Sequence[int] | None = None  # None counts from 1.
+    # Whether values kept their types. In a CSV file everything is text, lists and numbers too.
+    typed: bool = True
+
+    def position(self, index: int) -> str:
+        return f"{self.unit} {index + 1 if self.numbers is None else self.numbers[index]}"
+
+    def place(self, index: int) -> str:
+        return f"{self.label}, {self.position(index)}"
+
+    def only(self, indices: Sequence[int]) -> "Origin":
+        numbers = [i + 1 if self.numbers is None else self.numbers[i] for i in indices]
+        return replace(self, numbers=numbers)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    origin: Origin
+    rows: list[dict[str, Any]]
+
+    def column_names(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row))

@@ -1,0 +1,145 @@
+"""Any source (a path, a frame or dicts) as rows, or as a table."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from nbeval.formats.columns import plain_name
+from nbeval.formats.delimited import read_delimited
+from nbeval.formats.files import format_of, read_text, require_file, too_deep
+from nbeval.formats.frames import frame_kind, frame_rows, from_frame
+from nbeval.formats.json_text import is_too_deep, read_json
+from nbeval.formats.sheet import Origin, Sheet
+from nbeval.records.errors import InputError, clip
+from nbeval.records.frames import rows_to_table
+
+# A path, a pandas, Polars or Arrow table, a list of dicts or a dict of lists.
+Source: TypeAlias = Any
+
+_DELIMITED = (".csv", ".tsv", ".txt")
+_JSON = (".json", ".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
+_PARQUET = (".parquet", ".pq")
+
+
+def path_of(source: Source) -> Path | None:
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+
+
+def read_sheet(source: Source, known: Collection[str]) -> Sheet:
+    """Rows as Python values. `known` holds the plain names that a header is likely to have."""
+    if bulk := _as_frame(source):
+        return Sheet(bulk[1], frame_rows(bulk[0]))
+    if (path := path_of(source)) is None:
+        return _from_python(source, known)
+    label, ending = str(path), format_of(path)
+    if ending in _DELIMITED:
+        return read_delimited(read_text(path), label, known)
+    if ending in _JSON:
+        return _from_values(*read_json(read_text(path), label), label, known)
+    if ending in _YAML:
+        from nbeval.formats.yaml_text import read_yaml
+
+        documents = read_yaml(read_text(path), label)
+        values = [v for doc in documents for v in (doc if isinstance(doc, list) else [doc])]
+        return _from_values(values, None, label, known)
+    require_file(path)
+    endings = ", ".join((*_DELIMITED, *_JSON, *_YAML, *_PARQUET))
+    raise InputError(f"{path}: its ending does not say how to read it. Use one of {endings}.")
+
+
+def read_table(source: Source, known: Collection[str]) -> tuple[pl.DataFrame, Origin]:
+    """Like `read_sheet`, but columns stay columns."""
+    if bulk := _as_frame(source):
+        return from_frame(bulk[0]), bulk[1]
+    sheet = read_sheet(source, known)
+    return rows_to_table(sheet.rows), sheet.origin
+
+
+def _as_frame(source: Source) -> tuple[Any, Origin] | None:
+    if frame_kind(source):
+        return source, Origin("The table")
+    if (path := path_of(source)) is None or format_of(path) not in _PARQUET:
+        return None
+    require_file(path)
+    try:
+        return pl.read_parquet(path, glob=False), Origin(str(path))
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise InputError(
+            f"{path} is not a whole Parquet file ({clip(str(error))}). Export it again."
+        ) from error
+
+
+def _from_python(source: Source, known: Collection[str]) -> Sheet:
+    if isinstance(source, bytes) or not isinstance(source, Iterable):
+        raise InputError(
+            f"A {type(source).__name__} cannot be loaded. Give a path, "
+            f"a DataFrame or a list of dicts."
+        )
+    values = [dict(source)] if isinstance(source, Mapping) else list(source)
+    sheet = _from_values(values, None, "The list", known)
+    for index, row in enumerate(sheet.rows):
+        if any(isinstance(value, dict | list) for value in row.values()) and is_too_deep(row):
+            raise too_deep(sheet.origin.place(index))
+    return sheet
+
+
+def _from_values(
+    values: list[Any], lines: Sequence[int] | None, label: str, known: Collection[str]
+) -> Sheet:
+    if len(values) == 1 and isinstance(values[0], Mapping):
+        inner = _unwrapped(values[0], label, known)
+        values, lines = (values, lines) if inner is None else (inner, None)
+    if values and all(hasattr(value, "line") for value in values):
+        lines = [value.line for value in values]
+    origin = Origin(label, "item" if lines is None else "line", lines)
+    for index, value in enumerate(values):
+        if not isinstance(value, Mapping):
+            raise InputError(
+                f"{origin.place(index)}: found {clip(repr(value), 40)} where named fields belong. "
+                'Write each row as a mapping, such as {"id": "a", "input": "..."}.'
+            )
+        if not isinstance(value, dict) or not all(type(key) is str for key in value):
+            values[index] = {str(key): item for key, item in value.items()}
+    return Sheet(origin, values)
+
+
+def _unwrapped(document: Mapping[Any, Any], label: str, known: Collection[str]) -> list[Any] | None:
+    """The rows inside a lone mapping: columns of values, one list of rows, or rows by id."""
+    ours = [value for key, value in document.items() if plain_name(str(key)) in known]
+    if ours and all(_is_column(value) for value in ours):
+        return _from_columns(document, label)
+    if ours and all(isinstance(v, Mapping) and all(str(k).isdigit() for k in v) for v in ours):
+        return _from_columns({k: list(v.values()) for k, v in document.items()}, label)  # pandas'.
+    lists = [
+        v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], Mapping)
+    ]
+    wrappers = {"cases", "tests", "examples", "data", "rows", "items", "results", "trials"}
+    named = [v for k, v in document.items() if plain_name(str(k)) in wrappers and v in lists]
+    if len(named) == 1 or (len(lists) == 1 and not ours):
+        return list((named or lists)[0])
+    if document and not ours and all(isinstance(value, Mapping) for value in document.values()):
+        return [{"case_id": key, **row} for key, row in document.items()]
+    return None
+
+
+def _is_column(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+
+
+def _from_columns(columns: Mapping[Any, Any], label: str) -> list[Any]:
+    lists = {
+        name: column.tolist() if hasattr(column, "tolist") else list(column)
+        for name, column in columns.items()
+        if _is_column(column)
+    }
+    if len(lengths := {len(column) for column in lists.values()}) > 1:
+        sizes = ", ".join(f"{name} has {len(column)}" for name, column in lists.items())
+        raise InputError(f"{label}: its columns differ in length ({sizes}). Make them equal.")
+    return [
+        {name: lists[name][i] if name in lists else value for name, value in columns.items()}
+        for i in range(lengths.pop())
+    ]

@@ -1,0 +1,216 @@
+"""Outputs and scores made elsewhere, as a tidy table of trials."""
+
+import polars as pl
+
+from nbeval.formats import columns as names
+from nbeval.formats.ids import id_column, id_from_input
+from nbeval.formats.json_text import json_in_cell
+from nbeval.formats.numbers import MISSING, refuse_first, to_numbers
+from nbeval.formats.sheet import Origin
+from nbeval.formats.sources import Source, read_table
+from nbeval.records.case import Case
+from nbeval.records.errors import InputError, listed, suggest
+from nbeval.records.frames import to_column
+from nbeval.records.output import Output
+from nbeval.records.run import TRIAL_SCHEMA
+from nbeval.records.values import to_text
+
+TRIAL_COLUMNS: names.Aliases = {
+    "case_id": names.ID_NAMES,
+    "trial": ("repeat", "epoch", "attempt", "trial_index", "repetition"),
+    "input": names.INPUT_NAMES,
+    "output": ("actual_output", "response", "completion", "prediction", "generation"),
+    "score": ("reward", "passed", "pass", "correct", "is_correct", "success"),
+    "error": ("exception", "error_message"),
+    "seconds": ("latency_s", "latency_seconds", "duration_s", "duration_seconds"),
+    "input_tokens": ("prompt_tokens",),
+    "output_tokens": ("completion_tokens",),
+    "cost": ("cost_usd",),
+    "finish_reason": ("stop_reason",),
+    "truncated": (),
+    "details": (),
+    "variant": (),
+}
+
+
+def read_trials(
+    source: Source, columns: names.Columns | None, variant: str | None
+) -> tuple[pl.DataFrame, Origin]:
+    """Every column of `TRIAL_SCHEMA`, then the user's other columns."""
+    table, origin = read_table(source, names.known_names(TRIAL_COLUMNS, columns))
+    if table.is_empty():
+        raise InputError(f"{origin.label} has no trials. Give it a row for each trial.")
+    names.check_columns(columns, TRIAL_COLUMNS, table.columns, origin.label)
+    matched = names.match_columns(table.columns, TRIAL_COLUMNS, columns, origin.label)
+    found = {ours: table[theirs] for ours, theirs in matched.items()}
+    others = [_extra(column, origin) for column in table if column.name not in matched.values()]
+    if not {"score", "output"} & found.keys() and not any(c.dtype.is_numeric() for c in others):
+        raise _missing("score", "neither scores nor outputs", table, origin)
+    tidy = pl.DataFrame([_case_ids(found, table, origin), *_values(found, origin), *others])
+    tidy, origin = _one_variant(tidy, found.get("variant"), variant, origin)
+    return _completed(_numbered(tidy, origin), origin), origin
+
+
+def error_text(errors: pl.Series) -> pl.Series:
+    """An error column with null wherever it says, in any way, that nothing went wrong."""
+    if errors.null_count() == errors.len():
+        return errors.cast(pl.String)
+    text = _text(errors)
+    harmless = text.str.strip_chars().str.to_lowercase().is_in([*MISSING, "false", "0", "0.0"])
+    return text.set(harmless.fill_null(False), None)
+
+
+def _missing(ours: str, lack: str, table: pl.DataFrame, origin: Origin) -> InputError:
+    return InputError(
+        f"{origin.label} has {lack} that can be told by name among its columns "
+        f"({listed(table.columns, 12)}). Say which column it is: columns={{{ours!r}: ...}}."
+    )
+
+
+def _case_ids(found: dict[str, pl.Series], table: pl.DataFrame, origin: Origin) -> pl.Series:
+    if "case_id" in found:
+        ids = id_column(found["case_id"])
+    elif "input" in found:
+        inputs = input_column(found["input"])
+        made = {text: id_from_input(text) for text in inputs.drop_nulls().unique()}
+        ids = inputs.replace_strict(made, default=None, return_dtype=pl.String)
+    else:
+        raise _missing("case_id", "no case ids or inputs", table, origin)
+    refuse_first(ids, ids.is_null(), origin, "is empty. Fill it in, or delete the row")
+    return ids.alias("case_id")
+
+
+def input_column(column: pl.Series) -> pl.Series:
+    """Inputs in the spelling that golden sets give them."""
+    text = _text(column)
+    data = text.filter(text.str.starts_with("{") | text.str.starts_with("[")).unique()
+    return text.replace({cell: Case("", json_in_cell(cell)).input_text() for cell in data})
+
+
+def _values(found: dict[str, pl.Series], origin: Origin) -> list[pl.Series]:
+    values: dict[str, pl.Series] = {
+        name: _text(found[name]) for name in ("output", "details") if name in found
+    }
+    for name in found.keys() & {"score", "seconds", "cost", "truncated"}:
+        values[name] = to_numbers(found[name], origin).cast(TRIAL_SCHEMA[name])
+    for name in found.keys() & {"trial", "input_tokens", "output_tokens"}:
+        values[name] = _whole_numbers(found[name], origin)
+    if "error" in found:
+        values["error"] = error_text(found["error"])
+    if "input" in found:
+        values["input"] = input_column(found["input"])
+    if "finish_reason" in found:
+        reasons = values["finish_reason"] = _text(found["finish_reason"])
+        cut_off = [r for r in reasons.unique() if Output(finish_reason=r).truncated]
+        values.setdefault("truncated", reasons.is_in(cut_off))
+    return [column.alias(name) for name, column in sorted(values.items())]
+
+
+def _whole_numbers(column: pl.Series, origin: Origin) -> pl.Series:
+    if column.dtype.is_signed_integer():
+        return column.cast(pl.Int64)
+    numbers = to_numbers(column, origin, whole=True)
+    wrong = (numbers != numbers.floor()) | (numbers.abs() > 2**53)
+    refuse_first(column, wrong, origin, "is not a whole number. Correct it, or drop the column")
+    return numbers.cast(pl.Int64)
+
+
+def _text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        return to_column(column.name, [v if v is None else to_text(v) for v in column.to_list()])
+    return column.cast(pl.String)
+
+
+def _extra(column: pl.Series, origin: Origin) -> pl.Series:
+    """A column of the user's own, in one of the types that a workspace keeps."""
+    if column.name in (*TRIAL_SCHEMA, *TRIAL_COLUMNS, "extras"):
+        column = column.alias(f"loaded_{column.name}")
+    if column.dtype in (pl.Boolean, pl.List(pl.String)):
+        return column
+    if column.dtype.is_integer():
+        return column.cast(pl.Int64, strict=False)
+    if column.dtype.is_numeric() or isinstance(column.dtype, pl.Duration):
+        return to_numbers(column, origin)
+    return _text(column) if origin.typed else _typed(column, origin)
+
+
+def _typed(column: pl.Series, origin: Origin) -> pl.Series:
+    """A text file's column as booleans or numbers, where every cell is one. `007` is not."""
+    text = column.str.strip_chars()
+    words = text.str.to_lowercase()
+    if not text.count() or text.str.contains(r"^0\d|\d{16}$").any():
+        return text
+    if words.drop_nulls().is_in(["true", "false", "pass", "fail"]).all():
+        return words.is_in(["true", "pass"])
+    if not text.str.contains(r"\d").any():
+        return text
+    try:
+        numbers = to_numbers(column, origin)
+    except InputError:
+        return text
+    return numbers.cast(pl.Int64) if text.str.contains(r"^-?\d+$").all() else numbers
+
+
+def _one_variant(
+    trials: pl.DataFrame, variants: pl.Series | None, wanted: str | None, origin: Origin
+) -> tuple[pl.DataFrame, Origin]:
+    if variants is None:
+        if wanted is not None:
+            raise InputError(
+                f"{origin.label} has no variant column. Leave variant= out, or name the column: "
+                "columns={'variant': ...}."
+            )
+        return trials, origin
+    variants = _text(variants).str.strip_chars().fill_null("")
+    present = variants.unique(maintain_order=True).to_list()
+    if wanted is None and len(present) > 1:
+        raise InputError(
+            f"{origin.label} holds several variants: {listed(present, 12)}. "
+            f"Load one at a time, as in variant={present[0]!r}."
+        )
+    if wanted is None:
+        return trials, origin
+    if str(wanted) not in present:
+        raise InputError(
+            f"{origin.label} has no variant {wanted!r}. {suggest(str(wanted), present)}"
+        )
+    rows = (variants == str(wanted)).arg_true()
+    return trials[rows], origin.only(rows.to_list())
+
+
+def _numbered(trials: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+    if "trial" not in trials.columns:
+        return trials.with_columns(trial=pl.int_range(pl.len(), dtype=pl.Int64).over("case_id"))
+    numbers = trials["trial"]
+    refuse_first(numbers, numbers.is_null(), origin, "is empty. Fill it in, or drop the column")
+    refuse_repeats(trials["case_id"], numbers, origin)
+    return trials
+
+
+def refuse_repeats(ids: pl.Series, numbers: pl.Series, origin: Origin) -> None:
+    """A trial counted twice would make the noise look smaller than it is."""
+    keys = pl.DataFrame({"id": ids, "number": numbers})
+    if keys.hash_rows().n_unique() == keys.height:
+        return
+    repeats = keys.select(~pl.struct("id", "number").is_first_distinct()).to_series()
+    if repeats.any():
+        row = repeats.arg_true()[0]
+        first = (ids.eq_missing(ids[row]) & numbers.eq_missing(numbers[row])).arg_true()[0]
+        raise InputError(
+            f"{origin.place(row)}: trial {numbers[row]} of case {ids[row]!r} is already on "
+            f"{origin.position(first)}. Delete the copy; if the rows hold several runs, split them."
+        )
+
+
+def _completed(trials: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+    had_outputs = "output" in trials.columns
+    absent = [pl.lit(None, kind).alias(n) for n, kind in TRIAL_SCHEMA.items() if n not in trials]
+    trials = trials.with_columns(absent)
+    is_fine = pl.col("error").is_null()
+    if trials["error"].count():
+        trials = trials.with_columns(score=pl.when(is_fine).then("score"))
+    if had_outputs and not origin.typed:  # An empty cell is an empty answer.
+        trials = trials.with_columns(
+            output=pl.coalesce("output", pl.when(is_fine).then(pl.lit("")))
+        )
+    return trials.select(*TRIAL_SCHEMA, *(c for c in trials if c.name not in TRIAL_SCHEMA))

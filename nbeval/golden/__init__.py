@@ -1,0 +1,1 @@
+"""Golden sets: reading, versions and their card."""

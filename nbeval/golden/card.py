@@ -1,0 +1,48 @@
+"""The card of a golden set."""
+
+from collections import Counter
+
+from nbeval.checks.suite import case_checks
+from nbeval.records.case import GoldenSet
+from nbeval.records.errors import clip, count, listed
+from nbeval.records.values import to_text
+from nbeval.views.card import Card, Row, Section, first_rows
+
+
+def golden_card(golden: GoldenSet) -> Card:
+    names = [[check.name for check in case_checks(case)] for case in golden]
+    checks = Counter(name for own in names for name in own)
+    unchecked = sum(not own for own in names)
+    step = "Run a function on it: ws.run(golden, task, name='v1')."
+    if unchecked:
+        step = (
+            f"{count(unchecked, 'case')} with no answer key: pass checks= to ws.run, "
+            "or add `expected` or `fact`."
+        )
+    examples = [Row((clip(case.id, 40), clip(case.input_text()))) for case in golden.items[:3]]
+    return Card(
+        title=f"Golden set {golden.name}",
+        figure=count(len(golden), "case"),
+        sections=[
+            first_rows(
+                "Checks", [Row((name, count(n, "case"))) for name, n in checks.most_common()]
+            ),
+            first_rows("Tags", _tag_rows(golden)),
+            Section("Cases", examples, len(golden) - len(examples)),
+        ],
+        notes=[f"Version {golden.version}."],
+        next_steps=[step],
+    )
+
+
+def _tag_rows(golden: GoldenSet) -> list[Row]:
+    tags: dict[str, Counter[str]] = {}
+    for case in golden:
+        for name, value in case.tags.items():
+            values = value if isinstance(value, list) else [value]
+            tags.setdefault(name, Counter()).update(map(to_text, values))
+    return [
+        Row((clip(name, 40), listed([f"{clip(v, 30)} ({n})" for v, n in values.most_common()], 4)))
+        for name, values in tags.items()
+        if values and max(values.values()) > 1
+    ]

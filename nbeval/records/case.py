@@ -1,0 +1,108 @@
+"""A case, and a set of them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from nbeval.records.frames import Frame, FrameKind, rows_to_table, to_column, to_frame
+from nbeval.records.shown import Renderable, Shown
+from nbeval.records.values import digest, to_json, to_text
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One input, its answer key and its tags. `case["name"]` reads any of them."""
+
+    id: str
+    input: Any
+    key: Mapping[str, Any] = field(default_factory=dict)
+    tags: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def expected(self) -> Any:
+        return self.key.get("expected")
+
+    @property
+    def fact(self) -> Any:
+        return self.key.get("fact")
+
+    @property
+    def reference(self) -> Any:
+        return self.key.get("reference")
+
+    def fields(self) -> dict[str, Any]:
+        """Everything about the case, by name."""
+        return {**self.tags, **self.key, "id": self.id, "case_id": self.id, "input": self.input}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields()[name]
+
+    def input_text(self) -> str:
+        """The input in one spelling, whatever the order of its keys."""
+        return (
+            to_text(self.input) if isinstance(self.input, str) else to_json(self.input, sort=True)
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GoldenSet(Shown):
+    """Cases to run, versioned by their content. Iterating gives each `Case`."""
+
+    name: str
+    items: tuple[Case, ...]
+    _frames: FrameKind
+    _describe: Callable[["GoldenSet"], Renderable]
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """The cases as they are stored: one spelling for each input and answer key."""
+        return cases_table(self.items)
+
+    @cached_property
+    def version(self) -> str:
+        """A hash of the ids, inputs, answer keys and tags, whatever their order or file format."""
+        tags = [to_json({k: to_text(v) for k, v in c.tags.items()}, sort=True) for c in self.items]
+        return table_digest(self.table.select("case_id", "input", "key", tags=pl.Series(tags)))
+
+    @cached_property
+    def graded_version(self) -> str:
+        """Like `version`, but blind to tags, which change no result."""
+        return table_digest(self.table.select("case_id", "input", "key"))
+
+    @property
+    def cases(self) -> Frame:
+        """A row for each case: `case_id`, `input`, its answer key and its tags."""
+        inputs = to_column("input", [case.input for case in self.items])
+        keys = rows_to_table([case.key for case in self.items])
+        tags = rows_to_table([case.tags for case in self.items])
+        rest = [*keys, *(tag for tag in tags if tag.name not in keys.columns)]
+        return to_frame(pl.DataFrame([self.table["case_id"], inputs, *rest]), self._frames)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self.items)
+
+    def _card(self) -> Renderable:
+        return self._describe(self)
+
+
+def cases_table(cases: Sequence[Case]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "case_id": [case.id for case in cases],
+            "input": [case.input_text() for case in cases],
+            "input_json": [None if isinstance(c.input, str) else to_json(c.input) for c in cases],
+            "key": [to_json(case.key, sort=True) for case in cases],
+            "tags": [to_json(case.tags) for case in cases],
+        },
+        schema=dict.fromkeys(["case_id", "input", "input_json", "key", "tags"], pl.String),
+    )
+
+
+def table_digest(cases: pl.DataFrame) -> str:
+    return digest(cases.sort("case_id").write_ndjson())

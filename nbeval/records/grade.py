@@ -1,0 +1,72 @@
+"""What a check found, and how a trial's grades make its score."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import polars as pl
+
+Status: TypeAlias = Literal["pass", "fail", "error", "skipped"]
+
+GRADE_SCHEMA = pl.Schema(
+    {
+        "case_id": pl.String(),
+        "trial": pl.Int64(),
+        "check": pl.String(),
+        "status": pl.String(),
+        "score": pl.Float64(),
+        "reason": pl.String(),
+    }
+)
+
+
+class Grade(NamedTuple):
+    """One check's finding, true only for a pass. A number with no pass mark has no status."""
+
+    status: Status | None
+    score: float | None = None
+    reason: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
+
+
+PASS = Grade("pass", 1.0)
+
+
+def fail(reason: str | None) -> Grade:
+    return Grade("fail", 0.0, reason)
+
+
+def grade_value() -> pl.Expr:
+    """What a grade counts for: 1 for a pass, 0 for a fail, and a bare number as it is."""
+    status = pl.col("status")
+    decided = pl.when(status == "pass").then(1.0).when(status == "fail").then(0.0)
+    return decided.when(status.is_null()).then("score")
+
+
+def scored(trials: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
+    """`trials` with the score that `grades` give: 0 if any check failed, 1 if all passed.
+
+    A crashed check leaves the score missing, unless another check has already failed the trial.
+    """
+    status, keys = pl.col("status"), ["case_id", "trial"]
+    severity = pl.when(status == "fail").then(3).when(status == "error").then(2)
+    worst = (
+        grades.select(*keys, worst=severity.when(status == "pass").then(1))
+        .group_by(keys)
+        .agg(pl.col("worst").max())
+    )
+    crashes = (
+        grades.filter(status == "error")
+        .unique(keys, keep="first")
+        .select(*keys, crash=pl.format("check {} crashed: {}", "check", "reason"))
+    )
+    found = pl.col("worst")
+    return (
+        trials.join(worst, on=keys, how="left", maintain_order="left")
+        .join(crashes, on=keys, how="left", maintain_order="left")
+        .with_columns(
+            score=pl.when(found == 3).then(0.0).when(found == 1).then(1.0),
+            error=pl.coalesce("error", pl.when(found == 2).then("crash")),
+        )
+        .drop("worst", "crash")
+    )

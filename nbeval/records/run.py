@@ -1,0 +1,102 @@
+"""A run: what was recorded about it, and its tables."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from nbeval.records.fingerprint import Fingerprint
+from nbeval.records.frames import Frame, FrameKind, to_frame
+from nbeval.records.shown import Renderable, Shown
+
+RunKind: TypeAlias = Literal["run", "loaded", "regrade", "retest"]
+
+TRIAL_SCHEMA = pl.Schema(
+    {
+        "case_id": pl.String(),
+        "trial": pl.Int64(),
+        "output": pl.String(),
+        "score": pl.Float64(),
+        "error": pl.String(),
+        "seconds": pl.Float64(),
+        "input_tokens": pl.Int64(),
+        "output_tokens": pl.Int64(),
+        "cost": pl.Float64(),
+        "truncated": pl.Boolean(),
+        "details": pl.String(),  # JSON: tool calls, sources, components and so on.
+        "pending": pl.String(),  # What resuming must still do: "call" or "grade".
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """Everything about a run but its trials."""
+
+    name: str
+    kind: RunKind
+    token: str  # Random, so that a journal can never be taken for another file's run.
+    created_at: datetime
+    run_id: int = 0
+    parent: int | None = None
+    golden: str | None = None
+    golden_version: str | None = None
+    graded_version: str | None = None
+    set_id: int | None = None
+    trials_per_case: int | None = None
+    seed: int = 0
+    commit: str | None = None
+    dirty: bool | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    task: Fingerprint | None = None
+    # A check that another tool ran has a name but no fingerprint.
+    checks: Mapping[str, Fingerprint | None] = field(default_factory=dict)
+    # The name and type of each further column that a loaded run brought along.
+    extras: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RunTables:
+    trials: pl.DataFrame
+    grades: pl.DataFrame
+    # `case_id`, `input`, `key` and a column for each tag. None for a run with no golden set.
+    cases: pl.DataFrame | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run(Shown):
+    """The trials of one task on one golden set. Its tables are read when asked for."""
+
+    record: RunRecord
+    frames: FrameKind
+    # Given whether outputs are wanted, which analyses can do without.
+    tables: Callable[[bool], RunTables]
+    _describe: Callable[["Run"], Renderable]
+
+    @property
+    def id(self) -> int:
+        """The `run_id` by which `ws.sql` knows this run."""
+        return self.record.run_id
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self.record.params)
+
+    @property
+    def trials(self) -> Frame:
+        """A row for each finished trial, in golden-set order."""
+        return to_frame(self.tables(True).trials.drop("pending"), self.frames)
+
+    @property
+    def grades(self) -> Frame:
+        """A row for each check of each trial."""
+        return to_frame(self.tables(True).grades, self.frames)
+
+    def _card(self) -> Renderable:
+        return self._describe(self)

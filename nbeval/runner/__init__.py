@@ -1,0 +1,1 @@
+"""Running trials: concurrency, the journal, resume, regrade and retest."""

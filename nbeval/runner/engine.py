@@ -1,0 +1,277 @@
+"""Calling a task many times at once, with timeouts and retries, journalling as it goes.
+
+Workers call, grade and journal. The calling thread only watches: for timeouts, for an interrupt,
+and for a journal that is due to be stored. A worker is one coroutine. For a sync task it never
+suspends, so a thread can step it to its end; for an async task it runs on nbeval's own loop.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from nbeval.calls import faults, loop
+from nbeval.calls.secrets import Secrets
+from nbeval.checks.suite import Suite
+from nbeval.records.output import Output, Trial, to_output
+from nbeval.runner import grading
+from nbeval.runner.grading import Entry
+from nbeval.runner.task import Job, Limits, Task
+from nbeval.store.journal import Journal
+from nbeval.views.progress import Progress
+
+_FIRST_TICK, _TICK = 0.005, 0.025
+_SLOW_TRIAL = 0.0005  # A task faster than this gains nothing from more workers.
+_SYNC_EVERY, _STORE_EVERY, _STORE_BYTES = 1.0, 15.0, 16 * 2**20
+_GRACE = 2.0  # How long an interrupt waits for calls that are already paid for.
+_OUTAGE_CASES = 3  # This many cases out of retries, with no answer between them, is an outage.
+
+
+class _AbandonedError(BaseException):
+    """Ends a worker whose call came back after its trial was given up on."""
+
+
+@dataclass(eq=False, slots=True)
+class _Worker:
+    started: float | None = None  # When the call or the grading in hand began.
+    entry: Entry | None = None  # What is known of the trial in hand.
+    future: Future[Any] | None = None
+    abandoned: bool = False
+
+
+class Engine:
+    def __init__(
+        self, task: Task | None, suites: Mapping[str, Suite], secrets: Secrets, limits: Limits
+    ) -> None:
+        self._task, self._suites, self._secrets, self._limits = task, suites, secrets, limits
+        self._on_loop = bool(task and task.is_async)
+        self._has_own_checks = any(c.spec is None for suite in suites.values() for c, _ in suite)
+        self._lock = threading.Lock()
+        self._workers: set[_Worker] = set()
+        self._idle = threading.Event()
+        self._stopping = threading.Event()
+        self._failure: BaseException | None = None
+        self._unanswered: set[str] = set()
+        self.done = self.errors = 0
+        self.outage: str | None = None  # The fault that made the run stop early.
+
+    def run(self, jobs: Iterator[Job], journal: Journal, progress: Progress) -> None:
+        self._jobs, self._journal = jobs, journal
+        if self._on_loop:
+            loop.replace_if_stuck()
+        try:
+            self._hire(1)
+            self._watch(progress)
+        except KeyboardInterrupt:
+            self._stopping.set()
+            self._idle.wait(_GRACE)
+            raise
+        finally:
+            self._stopping.set()
+            with self._lock:
+                for worker in list(self._workers):
+                    self._abandon(worker)
+            progress.close()
+        if self._failure:
+            raise self._failure
+
+    def _watch(self, progress: Progress) -> None:
+        tick, seen = _FIRST_TICK, 0
+        synced = stored = time.perf_counter()
+        while not self._idle.wait(tick):
+            now = time.perf_counter()
+            self._time_out(now)
+            if (self.done - seen) * _SLOW_TRIAL < tick:
+                self._hire(self._limits.concurrency - len(self._workers))
+            tick, seen = _TICK, self.done
+            progress.show(self.done, self.errors)
+            if now - stored > _STORE_EVERY or self._journal.size > _STORE_BYTES:
+                self._journal.flush()
+                stored = now
+            elif now - synced > _SYNC_EVERY:
+                self._journal.sync()
+                synced = now
+
+    def _hire(self, number: int) -> None:
+        """Start up to `number` workers, each with a job in hand."""
+        for _ in range(number):
+            with self._lock:
+                if (job := self._next_job()) is None:
+                    if not self._workers:
+                        self._idle.set()
+                    return
+                self._workers.add(worker := _Worker())
+                self._idle.clear()
+            work = self._work(worker, job)
+            if self._on_loop:
+                worker.future = loop.submit(work)
+            else:
+                _in_thread(partial(_step_to_end, work))
+
+    def _time_out(self, now: float) -> None:
+        """A thread cannot be killed, so one that is late is left behind and replaced."""
+        if (timeout := self._limits.timeout) is None:
+            return
+        with self._lock:
+            late = [w for w in self._workers if w.started and now - w.started > timeout]
+            for worker in late:
+                entry = dict(worker.entry or {})
+                what = "its checks" if "output" in entry else "the task"
+                error = f"timeout: {what} took more than {timeout:g} s"
+                self._write({"seconds": timeout} | entry | {"error": error}, finished=True)
+                self._abandon(worker)
+        if late:
+            if self._on_loop:
+                loop.replace_if_stuck()
+            self._hire(len(late))
+
+    def _abandon(self, worker: _Worker) -> None:
+        worker.abandoned = True
+        self._workers.discard(worker)
+        if worker.future:
+            worker.future.cancel()
+
+    def _next_job(self) -> Job | None:
+        return None if self._stopping.is_set() else next(self._jobs, None)
+
+    async def _work(self, worker: _Worker, job: Job | None) -> None:
+        try:
+            while job:
+                entry = await self._perform(worker, job)
+                with self._lock:
+                    if worker.abandoned:
+                        return
+                    worker.started = None
+                    self._write(entry, finished=True)
+                    job = self._next_job()
+        except BaseException as error:
+            if not worker.abandoned:  # A full disk, or a task that raised KeyboardInterrupt.
+                self._failure = self._failure or error
+                self._stopping.set()
+        finally:
+            with self._lock:
+                self._workers.discard(worker)
+                if not self._workers and not worker.abandoned:
+                    self._idle.set()
+
+    def _write(self, entry: Entry, *, finished: bool) -> None:
+        self._journal.write(entry)
+        if finished:
+            self.done += 1
+            self.errors += entry.get("error") is not None
+
+    async def _perform(self, worker: _Worker, job: Job) -> Entry:
+        if job.stored is not None:
+            entry = job.stored | {"pending": None, "error": None}
+            return await self._graded(worker, entry, grading.stored_output(entry))
+        assert self._task
+        blank = {"case_id": job.case.id, "trial": job.index}
+        attempt = 0
+        while True:
+            trial = self._task.trial_for(job)
+            try:
+                worker.entry = blank
+                worker.started = started = time.perf_counter()
+                try:
+                    output = to_output(await self._call(worker, job, trial))
+                except (Exception, SystemExit, asyncio.CancelledError) as caught:
+                    error = caught
+                else:
+                    output.seconds = time.perf_counter() - started
+                    return await self._answered(worker, job, output)
+            finally:
+                if trial:
+                    trial.clean_up()
+            failed = blank | {"seconds": time.perf_counter() - started}
+            failed["error"] = self._secrets.without_any(grading.describe(error))
+            if not faults.is_transient(error):
+                return failed
+            if not await self._wait_to_retry(worker, error, attempt, failed):
+                return failed | {"pending": "call"}
+            attempt += 1
+
+    async def _call(self, worker: _Worker, job: Job, trial: Trial | None) -> Any:
+        assert self._task
+        result = self._task.call(job.case, trial)
+        if type(result) is str or not inspect.isawaitable(result):
+            return result
+        if self._on_loop:
+            return await result
+        worker.future = loop.submit(result)  # A plain function that handed back a coroutine.
+        return worker.future.result()
+
+    async def _answered(self, worker: _Worker, job: Job, output: Output) -> Entry:
+        self._unanswered.clear()
+        entry = grading.to_entry(job.case.id, job.index, output, self._secrets)
+        if self._has_own_checks:
+            # The user's checks may be slow, and the output is paid for: keep it first.
+            with self._lock:
+                if worker.abandoned:
+                    raise _AbandonedError
+                waiting = {"pending": "grade", "error": "stopped before it was graded"}
+                self._write(entry | waiting, finished=False)
+        return await self._graded(worker, entry, output)
+
+    async def _graded(self, worker: _Worker, entry: Entry, output: Output) -> Entry:
+        suite = self._suites[entry["case_id"]]
+        worker.started, worker.entry = time.perf_counter(), entry
+        if self._on_loop and self._has_own_checks:
+            grades = await _off_loop(partial(grading.grade, output, suite, self._secrets))
+        else:
+            grades = grading.grade(output, suite, self._secrets)
+        return entry | {"grades": grading.grade_entries(suite, grades)}
+
+    async def _wait_to_retry(
+        self, worker: _Worker, error: BaseException, attempt: int, failed: Entry
+    ) -> bool:
+        """Wait out a transient fault. False means: leave this trial for a later resume."""
+        with self._lock:
+            if worker.abandoned:
+                raise _AbandonedError
+            worker.started = None
+        wait = faults.wait_before_retry(error, attempt)
+        if attempt >= self._limits.retries or wait > faults.LONGEST_WAIT:
+            self._unanswered.add(failed["case_id"])
+            if wait > faults.LONGEST_WAIT or len(self._unanswered) >= _OUTAGE_CASES:
+                self.outage = failed["error"]
+                self._stopping.set()
+            return False
+        until = time.perf_counter() + wait
+        while (left := until - time.perf_counter()) > 0 and not self._stopping.is_set():
+            if self._on_loop:
+                await asyncio.sleep(min(left, 0.1))
+            else:
+                self._stopping.wait(left)
+        return not self._stopping.is_set()
+
+
+def _in_thread(function: Callable[[], object]) -> None:
+    """A daemon, unlike a pool's thread, cannot keep the process alive when a call hangs."""
+    threading.Thread(target=contextvars.copy_context().run, args=[function], daemon=True).start()
+
+
+def _step_to_end(work: Any) -> None:
+    with suppress(StopIteration):
+        work.send(None)
+
+
+def _off_loop(function: Callable[[], Any]) -> Awaitable[Any]:
+    """Run a call that may block without holding up the loop's other calls."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+    _in_thread(run)
+    return asyncio.wrap_future(future)

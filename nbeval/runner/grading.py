@@ -1,0 +1,81 @@
+"""Grading one output, and wording what goes wrong."""
+
+import inspect
+import traceback
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from nbeval.calls import loop
+from nbeval.calls.secrets import Secrets
+from nbeval.checks.suite import Suite
+from nbeval.records.grade import PASS, Grade
+from nbeval.records.output import Output, details_of, restored
+from nbeval.records.values import storable
+
+# A trial as the journal takes it: the columns of `TRIAL_SCHEMA` that it has, and its `grades`.
+Entry: TypeAlias = dict[str, Any]
+
+USAGE = ("seconds", "input_tokens", "output_tokens", "cost")
+_MAX_MESSAGE = 4000
+
+
+def grade(output: Output, suite: Suite, secrets: Secrets) -> list[Grade]:
+    """Each check's grade, in the suite's order. A crash is that check's error and no other's."""
+    grades = []
+    for check, test in suite:
+        try:
+            result = test(output)
+            if result is not PASS or check.negate:
+                if type(result) is not Grade and inspect.isawaitable(result):
+                    result = loop.submit(result).result()
+                result = check.grade(result)
+        except (Exception, SystemExit) as error:
+            result = Grade("error", None, describe(error))
+        if result.reason is not None:
+            # A built-in check only quotes the output and the case, which are kept as they are.
+            hide = secrets.without_any if check.spec is None else secrets.without_known
+            if (reason := hide(storable(result.reason))) is not result.reason:
+                result = Grade(result.status, result.score, reason)
+        grades.append(result)
+    return grades
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type and message, and the last line of the user's that it came through."""
+    message = "".join(traceback.format_exception_only(error)).strip()[:_MAX_MESSAGE]
+    frames = [
+        (Path(frame.f_code.co_filename), frame.f_code.co_name, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith("nbeval.")
+        and "/lib/python" not in Path(frame.f_code.co_filename).as_posix().lower()
+        and "-packages" not in frame.f_code.co_filename
+    ]
+    where = f" (in {frames[-1][1]}, line {frames[-1][2]})" if frames else ""
+    return storable(message + where)
+
+
+def to_entry(case_id: str, trial: int, output: Output, secrets: Secrets) -> Entry:
+    text = secrets.without_known(storable(output))
+    entry = {"case_id": case_id, "trial": trial, "output": text, "truncated": False}
+    held = vars(output)
+    if len(held) == 1:  # Plain text, which has only its time.
+        return entry | held
+    entry |= {name: held[name] for name in USAGE if name in held}
+    details = details_of(output)
+    return entry | {
+        "truncated": output.truncated,
+        "details": details and secrets.without_known(details),
+    }
+
+
+def stored_output(entry: Entry) -> Output:
+    output = restored(entry["output"], entry["details"])
+    vars(output).update((name, entry[name]) for name in USAGE)
+    return output
+
+
+def grade_entries(suite: Suite, grades: list[Grade]) -> list[Entry]:
+    return [
+        {"check": check.name, "status": status, "score": score, "reason": reason}
+        for (check, _), (status, score, reason) in zip(suite, grades, strict=True)
+    ]

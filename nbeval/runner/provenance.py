@@ -1,0 +1,151 @@
+"""What a run records of where it came from: fingerprints, params and the commit."""
+
+import inspect
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import orjson
+
+from nbeval.calls.secrets import Secrets, secrets_in
+from nbeval.checks.check import Check
+from nbeval.records.errors import InputError
+from nbeval.records.fingerprint import ANY_VALUE, Fingerprint
+from nbeval.records.values import digest, to_json, to_text
+from nbeval.runner.contents import path_digest
+from nbeval.runner.reads import Reads
+
+_MAX_PROMPT_BYTES = 200_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a run is made with. It is remembered for a regrade or retest in the same process."""
+
+    task: Callable[..., Any] | None
+    params: Mapping[str, Any]
+    checks: Sequence[Check]
+
+
+class Provenance:
+    """A recipe as it stands now."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._task = None if recipe.task is None else Reads(recipe.task)
+        self._checks = {c.name: Reads(c.test) for c in recipe.checks if c.spec is None}
+        self._params = _recorded(recipe.params)
+        walks = [walk for walk in (self._task, *self._checks.values()) if walk]
+        self.secrets = Secrets([*secrets_in(self._params), *(s for w in walks for s in w.secrets)])
+        self.params: dict[str, Any] = self.secrets.cleaned(self._params)
+
+    def task(self) -> Fingerprint | None:
+        if self._task is None:
+            return None
+        parts, shown = dict(self._task.parts), dict(self._task.shown)
+        for name in map(str, self._recipe.params):
+            # A prompt or a file counts by its content, wherever it is kept.
+            value, hashed = self.params[name], self.params.get(f"{name}_hash")
+            label = f"params[{name!r}]"
+            parts[label] = str(hashed) if hashed else digest(to_json(value, sort=True))
+            if len(text := to_text(value)) <= 60 and not hashed:
+                shown[label] = text
+        return Fingerprint(
+            parts, {label: self.secrets.without_any(t) for label, t in shown.items()}
+        )
+
+    def checks(self) -> dict[str, Fingerprint | None]:
+        return {check.name: self._check(check) for check in self._recipe.checks}
+
+    def settled(self) -> tuple[Fingerprint | None, dict[str, Fingerprint | None]]:
+        """The same fingerprints, noting what running has changed since they were taken."""
+        task = self.task()
+        if task and self._task:
+            task = replace(task, drift=_drift(self._task, Reads(self._recipe.task)))
+        checks = self.checks()
+        for check in self._recipe.checks:
+            if before := self._checks.get(check.name):
+                drift = _drift(before, Reads(check.test))
+                checks[check.name] = replace(self._check(check), drift=drift)
+        return task, checks
+
+    def _check(self, check: Check) -> Fingerprint:
+        options = {"options": digest(to_json([check.spec, check.pass_at, check.negate], sort=True))}
+        return Fingerprint(options | (self._checks[check.name].parts if check.spec is None else {}))
+
+
+def _drift(before: Reads, after: Reads) -> dict[str, str]:
+    """What the run itself changed. Counters, logs and caches may hold anything from then on."""
+    return {
+        label: ANY_VALUE
+        if label in before.counters or label not in before.parts
+        else after.parts.get(label, "")
+        for label in before.parts | after.parts
+        if before.parts.get(label) != after.parts.get(label)
+    }
+
+
+def _recorded(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Params as JSON values, with a hash beside each prompt and file."""
+    recorded: dict[str, Any] = {}
+    for key, value in params.items():
+        name = str(key)
+        if isinstance(value, PurePath):
+            path = Path(value)
+            recorded |= {name: path.as_posix(), f"{name}_hash": _file_digest(path)}
+            if (
+                "prompt" in name.lower()
+                and path.is_file()
+                and path.stat().st_size < _MAX_PROMPT_BYTES
+            ):
+                recorded[f"{name}_text"] = path.read_text(encoding="utf-8", errors="replace")
+        else:
+            recorded[name] = orjson.loads(to_json(_by_content(value)))
+            if "prompt" in name.lower() and isinstance(value, str | list):
+                recorded[f"{name}_hash"] = digest(to_text(recorded[name]))
+    return recorded
+
+
+def _by_content(value: Any) -> Any:
+    if isinstance(value, PurePath):
+        return {"file": value.name, "hash": _file_digest(Path(value))}
+    if isinstance(value, Mapping):
+        return {key: _by_content(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_by_content(item) for item in value]
+    if " at 0x" in (text := to_text(value)) and not isinstance(value, str):
+        # An object's address differs in every process; what it holds does not.
+        held = Fingerprint(Reads(value).parts).digest
+        return f"{text.partition(' at 0x')[0]} {held}>"
+    return value
+
+
+def _file_digest(path: Path) -> str:
+    if (found := path_digest(path)) is None:
+        raise InputError(f"params names {path}, which cannot be read. Correct the path.")
+    return found
+
+
+def git_state(task: object) -> tuple[str | None, bool | None]:
+    """The commit of the repository that holds `task`, and whether a tracked file is edited."""
+    code = getattr(inspect.unwrap(task), "__code__", None) if callable(task) else None
+    file = Path(code.co_filename) if code and "-packages" not in code.co_filename else None
+    for folder in dict.fromkeys(
+        [file.parent if file and file.is_file() else Path.cwd(), Path.cwd()]
+    ):
+        if any((above / ".git").exists() for above in (folder, *folder.resolve().parents)):
+            return _git_status(folder)
+    return None, None
+
+
+def _git_status(folder: Path) -> tuple[str | None, bool | None]:
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    try:
+        report = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None, None
+    lines = report.stdout.decode(errors="replace").splitlines()
+    commit = lines[0].removeprefix("# branch.oid ")
+    return None if commit == "(initial)" else commit, any(line[0] != "#" for line in lines)

@@ -1,0 +1,141 @@
+"""Starting a run, and finishing one that was stopped."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+import polars as pl
+
+from nbeval.checks.suite import Suite, suites_for
+from nbeval.records.case import Case, GoldenSet
+from nbeval.records.errors import InputError, clip, count, listed
+from nbeval.records.run import TRIAL_SCHEMA, RunKind, RunRecord
+from nbeval.records.values import digest
+from nbeval.runner.engine import Engine
+from nbeval.runner.provenance import Provenance, Recipe, git_state
+from nbeval.runner.task import Job, Limits, Task
+from nbeval.store.store import Store
+from nbeval.views.progress import Progress
+
+
+class Setup:
+    """A recipe made ready for some cases. Bad input is refused here, before anything is stored."""
+
+    def __init__(self, golden: GoldenSet, recipe: Recipe, limits: Limits) -> None:
+        self.golden, self.recipe, self.limits = golden, recipe, limits
+        self.suites: dict[str, Suite] = suites_for(golden.items, recipe.checks)
+        self.provenance = Provenance(recipe)
+
+
+def new_record(name: str, kind: RunKind, **fields: Any) -> RunRecord:
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"name={name!r} must be text, such as 'v1'.")
+    token, now = secrets.token_hex(8), datetime.now(UTC)
+    return RunRecord(name=name, kind=kind, token=token, created_at=now, **fields)
+
+
+def start(store: Store, setup: Setup, record: RunRecord, earlier: object) -> RunRecord:
+    """Store a new run and make its calls. `earlier` tells it from like runs before it."""
+    commit, dirty = git_state(setup.recipe.task)
+    record = replace(
+        record,
+        # Fresh for every run, so that a rerun is new evidence, yet the same in a new workspace.
+        seed=int(digest(f"{record.kind} {record.name} {earlier}"), 16),
+        commit=commit,
+        dirty=dirty,
+        params=setup.provenance.params,
+        task=setup.provenance.task(),
+        checks=setup.provenance.checks(),
+    )
+    return finish(store, setup, store.add_run(record, setup.golden), is_new=True)
+
+
+def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = False) -> RunRecord:
+    """Make the calls and grades that `record` still lacks."""
+    task = None if setup.recipe.task is None else Task(setup.recipe.task, record.seed)
+    engine = Engine(task, setup.suites, setup.provenance.secrets, setup.limits)
+    try:
+        with store.journal(record) as journal:
+            stored = (
+                pl.DataFrame(schema=TRIAL_SCHEMA) if is_new else store.tables(record, True).trials
+            )
+            per_case = (record.trials_per_case or 0) if task else 0
+            jobs, total = _jobs(setup.golden.items, per_case, stored)
+            already = stored["pending"].null_count()
+            engine.run(jobs, journal, Progress(record.name, total, already))
+    except KeyboardInterrupt:
+        print(
+            f"{record.name}: interrupted; {count(engine.done, 'new trial')} kept. "
+            f"{_resume_hint(record)}"
+        )
+        raise
+    finally:
+        record = _note_drift(store, setup, record)
+    if engine.outage:
+        cause = clip(engine.outage, 200)
+        print(
+            f"{record.name}: stopped early, as calls keep failing ({cause}). {_resume_hint(record)}"
+        )
+    return record
+
+
+def reason_not_to_resume(last: RunRecord, setup: Setup, trials: int) -> str | None:
+    """Why `last` is not the run that this setup would make, checks aside."""
+    now = setup.provenance.task()
+    if last.task is None or now is None:
+        return "the last run of that name was loaded, not run"
+    changes = last.task.differences(now)
+    if last.graded_version != setup.golden.graded_version:
+        changes.append("the cases")
+    if last.trials_per_case != trials:
+        changes.append(f"trials ({last.trials_per_case} -> {trials})")
+    return f"this changed: {listed(changes)}" if changes else None
+
+
+def changed_checks(last: RunRecord, setup: Setup) -> list[str]:
+    now = setup.provenance.checks()
+    return [
+        name
+        for name in {**last.checks, **now}
+        if not ((old := last.checks.get(name)) and (new := now.get(name))) or old.changed(new)
+    ]
+
+
+def _resume_hint(record: RunRecord) -> str:
+    return (
+        "Run it again with resume=True to finish."
+        if record.task and record.kind != "retest"
+        else ""
+    )
+
+
+def _jobs(cases: Sequence[Case], per_case: int, stored: pl.DataFrame) -> tuple[Iterator[Job], int]:
+    """What is left to do, and how much that is."""
+    by_id = {case.id: case for case in cases}
+    waiting = stored.filter(pl.col("pending").is_not_null()).select(*TRIAL_SCHEMA).to_dicts()
+    ungraded = [Job(by_id[e["case_id"]], e["trial"], e) for e in waiting if e["pending"] == "grade"]
+    faulted = [Job(by_id[e["case_id"]], e["trial"]) for e in waiting if e["pending"] == "call"]
+    if not per_case:
+        return iter(ungraded), len(ungraded)
+    begun = set(stored.select("case_id", "trial").iter_rows())
+    # Every case's first trial, then every second, so that a stopped run still covers the set.
+    # Earlier faults come last: a case that always faults must not hold up the others.
+    fresh = (Job(c, i) for i in range(per_case) for c in cases if (c.id, i) not in begun)
+    return chain(ungraded, fresh, faulted), len(cases) * per_case - len(begun) + len(waiting)
+
+
+def _note_drift(store: Store, setup: Setup, record: RunRecord) -> RunRecord:
+    task, checks = setup.provenance.settled()
+    settled = replace(
+        record,
+        task=record.task and record.task.with_drift(task),
+        checks={
+            name: old and old.with_drift(checks.get(name)) for name, old in record.checks.items()
+        },
+    )
+    if settled != record:
+        store.update_fingerprints(settled)
+    return settled

@@ -1,0 +1,1 @@
+"""The DuckDB file: schema, migrations, locking and all SQL."""

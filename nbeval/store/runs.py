@@ -1,0 +1,152 @@
+"""Runs, trials and grades in the database."""
+
+from dataclasses import asdict, fields, replace
+from datetime import UTC
+from typing import Any
+
+import orjson
+import polars as pl
+
+from nbeval.records.fingerprint import Fingerprint
+from nbeval.records.grade import GRADE_SCHEMA
+from nbeval.records.run import TRIAL_SCHEMA, RunRecord
+from nbeval.records.values import to_json
+from nbeval.store.cases import insert
+from nbeval.store.database import Connection
+
+_FIELDS = [field.name for field in fields(RunRecord)]
+_JSON_FIELDS = ("params", "task", "checks", "extras")
+_KEYS = ["case_id", "trial"]
+_EXTRA_TYPES = {
+    "bool": pl.Boolean(),
+    "int": pl.Int64(),
+    "float": pl.Float64(),
+    "text": pl.String(),
+    "texts": pl.List(pl.String),
+}
+
+
+def add_run(connection: Connection, record: RunRecord) -> RunRecord:
+    run_id = connection.execute("SELECT coalesce(max(run_id), 0) + 1 FROM runs").fetchall()[0][0]
+    record = replace(record, run_id=run_id)
+    row = asdict(record) | {"created_at": record.created_at.replace(tzinfo=None)}
+    values = [to_json(row[name]) if name in _JSON_FIELDS else row[name] for name in _FIELDS]
+    marks = ", ".join("?" * len(_FIELDS))
+    connection.execute(f"INSERT INTO runs ({', '.join(_FIELDS)}) VALUES ({marks})", values)
+    return record
+
+
+def update_fingerprints(connection: Connection, record: RunRecord) -> None:
+    values = [to_json(record.task), to_json(record.checks), record.run_id]
+    connection.execute("UPDATE runs SET task = ?, checks = ? WHERE run_id = ?", values)
+
+
+def find_runs(connection: Connection, column: str, value: object) -> list[RunRecord]:
+    """The runs with `value` in `column`, oldest first."""
+    query = f"SELECT {', '.join(_FIELDS)} FROM runs WHERE {column} = ? ORDER BY run_id"
+    rows = connection.execute(query, [value]).fetchall()
+    return [_to_record(dict(zip(_FIELDS, row, strict=True))) for row in rows]
+
+
+def run_names(connection: Connection) -> list[str]:
+    query = "SELECT name FROM runs WHERE kind != 'retest' GROUP BY name ORDER BY max(run_id) DESC"
+    return [name for (name,) in connection.execute(query).fetchall()]
+
+
+def _to_record(row: dict[str, Any]) -> RunRecord:
+    row |= {name: orjson.loads(row[name]) for name in _JSON_FIELDS}
+    row["task"] = row["task"] and Fingerprint(**row["task"])
+    row["checks"] = {name: found and Fingerprint(**found) for name, found in row["checks"].items()}
+    return RunRecord(**row | {"created_at": row["created_at"].replace(tzinfo=UTC)})
+
+
+def extra_types(trials: pl.DataFrame) -> dict[str, str]:
+    """The columns of `trials` that are the user's own, with the name of each one's type."""
+    names = {kind: name for name, kind in _EXTRA_TYPES.items()}
+    return {name: names[kind] for name, kind in trials.schema.items() if name not in TRIAL_SCHEMA}
+
+
+def add_trials(
+    connection: Connection, record: RunRecord, trials: pl.DataFrame, grades: pl.DataFrame
+) -> None:
+    if extras := [name for name in record.extras if name in trials.columns]:
+        trials = trials.select(
+            pl.all().exclude(extras), extras=pl.struct(trials[extras]).struct.json_encode()
+        )
+    filled = [column for column in trials if column.null_count() < trials.height]
+    insert(connection, "trials", pl.DataFrame(filled), run_id=record.run_id)
+    insert(connection, "grades", grades, run_id=record.run_id)
+
+
+def merge_trials(
+    connection: Connection, record: RunRecord, trials: pl.DataFrame, grades: pl.DataFrame
+) -> None:
+    """Add trials, replacing only pending ones. So a journal can safely be stored twice."""
+    where = f"run_id = {record.run_id:d} AND trial BETWEEN ? AND ?"
+    stored = connection.sql(
+        f"SELECT case_id, trial, pending, extras FROM trials WHERE {where}",
+        params=[trials["trial"].min(), trials["trial"].max()],
+    ).pl()
+    if not stored.is_empty():
+        # A stored output stays, whatever comes later: it may only gain its grades.
+        waiting = pl.col("pending")
+        kept = trials.join(stored.select(*_KEYS, was="pending"), on=_KEYS).filter(
+            pl.col("was").is_null() | ((pl.col("was") == "grade") & waiting.eq_missing("call"))
+        )
+        trials, grades = (t.join(kept, on=_KEYS, how="anti") for t in (trials, grades))
+        trials = trials.join(stored.select(*_KEYS, "extras"), on=_KEYS, how="left")
+        connection.register("replaced", trials.select(_KEYS))
+        connection.execute(
+            f"DELETE FROM trials WHERE run_id = {record.run_id:d} AND pending IS NOT NULL "
+            "AND (case_id, trial) IN (SELECT case_id, trial FROM replaced)"
+        )
+        connection.unregister("replaced")
+    add_trials(connection, record, trials, grades)
+
+
+def read_trials(connection: Connection, record: RunRecord, *, outputs: bool) -> pl.DataFrame:
+    names = [name for name in TRIAL_SCHEMA if outputs or name not in ("output", "details")]
+    names += ["extras"] * bool(record.extras)
+    query = f"SELECT {', '.join(names)} FROM trials WHERE run_id = {record.run_id:d}"
+    trials: pl.DataFrame = connection.sql(query).pl()
+    if not record.extras:
+        return trials
+    kind = pl.Struct({name: _EXTRA_TYPES[kind] for name, kind in record.extras.items()})
+    extras = trials["extras"].str.json_decode(kind).struct.unnest()
+    return trials.drop("extras").hstack(extras)
+
+
+def read_grades(connection: Connection, record: RunRecord, *, reasons: bool) -> pl.DataFrame:
+    names = ", ".join(f'"{name}"' for name in GRADE_SCHEMA if reasons or name != "reason")
+    query = f"SELECT {names} FROM grades WHERE run_id = {record.run_id:d}"
+    grades: pl.DataFrame = connection.sql(query).pl()
+    return grades
+
+
+_HISTORY = """
+WITH by_case AS (
+    SELECT run_id, case_id, avg(score) AS score, count(*) AS trials, count(error) AS errors,
+        count(*) - count(pending) AS finished, sum(seconds) AS seconds, sum(cost) AS cost,
+        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens
+    FROM trials GROUP BY run_id, case_id
+), by_run AS (
+    SELECT run_id, avg(score) AS score, count(*) AS cases, sum(trials) AS trials,
+        sum(errors) AS errors, sum(finished) AS finished, sum(seconds) AS seconds,
+        sum(cost) AS cost, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens
+    FROM by_case GROUP BY run_id
+), sizes AS (SELECT set_id, count(*) AS size FROM cases GROUP BY set_id)
+SELECT run_id, name, kind, created_at, golden, golden_version,
+    coalesce(size, cases) AS cases, coalesce(trials, 0)::BIGINT AS trials, score,
+    coalesce(errors, 0)::BIGINT AS errors,
+    greatest(coalesce(size * trials_per_case, 0), coalesce(trials, 0))::BIGINT
+        - coalesce(finished, 0)::BIGINT AS unfinished,
+    seconds, input_tokens::BIGINT AS input_tokens, output_tokens::BIGINT AS output_tokens, cost,
+    commit, dirty, params
+FROM runs LEFT JOIN by_run USING (run_id) LEFT JOIN sizes USING (set_id)
+ORDER BY run_id
+"""
+
+
+def history(connection: Connection) -> pl.DataFrame:
+    table: pl.DataFrame = connection.sql(_HISTORY).pl()
+    return table.with_columns(pl.col("created_at").dt.replace_time_zone("UTC"))

@@ -1,0 +1,95 @@
+"""The tables of a workspace, as the steps that build them."""
+
+from typing import Any
+
+# Step n takes a file from format version n to n + 1, and a new file takes them all. Once a
+# release has shipped a step it is never edited: a change is a further step.
+MIGRATIONS = [
+    """
+    CREATE TABLE nbeval_format (version INTEGER NOT NULL);
+    INSERT INTO nbeval_format VALUES (0);
+    CREATE TABLE golden_sets (
+        set_id INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        version TEXT NOT NULL,
+        listing TEXT NOT NULL,  -- A hash that, unlike the version, also covers the cases' order.
+        created_at TIMESTAMP NOT NULL
+    );
+    CREATE TABLE cases (
+        set_id INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        case_id TEXT NOT NULL,
+        input TEXT NOT NULL,
+        input_json TEXT,
+        key TEXT NOT NULL,
+        tags TEXT NOT NULL
+    );
+    CREATE TABLE runs (
+        run_id INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        token TEXT NOT NULL,
+        created_at TIMESTAMP NOT NULL,
+        parent INTEGER,
+        golden TEXT,
+        golden_version TEXT,
+        graded_version TEXT,
+        set_id INTEGER,
+        trials_per_case INTEGER,
+        seed BIGINT NOT NULL,
+        commit TEXT,
+        dirty BOOLEAN,
+        params TEXT NOT NULL,
+        task TEXT NOT NULL,
+        checks TEXT NOT NULL,
+        extras TEXT NOT NULL
+    );
+    CREATE TABLE trials (
+        run_id INTEGER NOT NULL,
+        case_id TEXT NOT NULL,
+        trial BIGINT NOT NULL,
+        output TEXT,
+        score DOUBLE,
+        error TEXT,
+        seconds DOUBLE,
+        input_tokens BIGINT,
+        output_tokens BIGINT,
+        cost DOUBLE,
+        truncated BOOLEAN,
+        details TEXT,
+        pending TEXT,
+        extras TEXT
+    );
+    CREATE TABLE grades (
+        run_id INTEGER NOT NULL,
+        case_id TEXT NOT NULL,
+        trial BIGINT NOT NULL,
+        "check" TEXT NOT NULL,
+        status TEXT,
+        score DOUBLE,
+        reason TEXT
+    );
+    """,
+]
+
+
+def format_version(connection: Any) -> int | None:
+    """The file's format version, or None if nbeval did not make it."""
+    if "nbeval_format" not in table_names(connection):
+        return None
+    version: int | None = connection.execute("SELECT max(version) FROM nbeval_format").fetchall()[
+        0
+    ][0]
+    return version
+
+
+def table_names(connection: Any) -> list[str]:
+    query = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"
+    return [name for (name,) in connection.execute(f"{query} AND schema_name = 'main'").fetchall()]
+
+
+def migrate(connection: Any, version: int) -> None:
+    """Bring a file from `version` to the newest format, within the caller's transaction."""
+    for step in MIGRATIONS[version:]:
+        connection.execute(step)
+    connection.execute("UPDATE nbeval_format SET version = ?", [len(MIGRATIONS)])

@@ -1,0 +1,160 @@
+"""What the rest of nbeval asks of the database, each as one short operation."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from nbeval.records.case import Case, GoldenSet
+from nbeval.records.errors import InputError
+from nbeval.records.run import RunRecord, RunTables
+from nbeval.store import cases, journal, runs
+from nbeval.store.database import Database
+from nbeval.store.journal import Journal
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        self._database = Database(path)
+        self._case_columns = lru_cache(maxsize=8)(self._read_case_columns)
+
+    def save_golden(self, golden: GoldenSet) -> int:
+        name, version, table = golden.name, golden.version, golden.table
+        with self._database.writing() as connection:
+            return cases.save_set(connection, name, version, table)
+
+    def cases_of(self, set_id: int) -> tuple[Case, ...]:
+        with self._database.reading() as connection:
+            stored = cases.read_set(connection, set_id)
+        return cases.to_cases(stored)
+
+    def add_run(
+        self,
+        record: RunRecord,
+        golden: GoldenSet | None,
+        tables: tuple[pl.DataFrame, pl.DataFrame] | None = None,
+    ) -> RunRecord:
+        """Store a new run with its cases, and the trials and grades that it starts with."""
+        if golden is not None:
+            record = replace(
+                record,
+                golden=golden.name,
+                golden_version=golden.version,
+                graded_version=golden.graded_version,
+            )
+        record = replace(record, extras=runs.extra_types(tables[0]) if tables else {})
+        with self._database.writing() as connection:
+            if golden is not None:
+                set_id = cases.save_set(connection, golden.name, golden.version, golden.table)
+                record = replace(record, set_id=set_id)
+            record = runs.add_run(connection, record)
+            if tables:
+                runs.add_trials(connection, record, *tables)
+        return record
+
+    def update_fingerprints(self, record: RunRecord) -> None:
+        with self._database.writing() as connection:
+            runs.update_fingerprints(connection, record)
+
+    def runs_named(self, name: str) -> list[RunRecord]:
+        """Oldest first. A retest is no run of its own, so it is never among them."""
+        with self._database.reading() as connection:
+            return [r for r in runs.find_runs(connection, "name", name) if r.kind != "retest"]
+
+    def retests_of(self, run_id: int) -> list[RunRecord]:
+        with self._database.reading() as connection:
+            return [r for r in runs.find_runs(connection, "parent", run_id) if r.kind == "retest"]
+
+    def holds(self, record: RunRecord) -> bool:
+        with self._database.reading() as connection:
+            return bool(runs.find_runs(connection, "token", record.token))
+
+    def run_names(self) -> list[str]:
+        with self._database.reading() as connection:
+            return runs.run_names(connection)
+
+    def tables(self, record: RunRecord, outputs: bool) -> RunTables:
+        """A run's tables: in golden-set order with `outputs`, else lean and in any order."""
+        self._recover()
+        with self._database.reading() as connection:
+            if not runs.find_runs(connection, "token", record.token):
+                raise InputError(f"Run {record.name!r} is no longer in {self._database.path}.")
+            trials = runs.read_trials(connection, record, outputs=outputs)
+            grades = runs.read_grades(connection, record, reasons=outputs)
+        known = None if record.set_id is None else self._case_columns(record.set_id)
+        if outputs:
+            order = (trials if known is None else known)["case_id"].unique(maintain_order=True)
+            trials, grades = _in_order(trials, order), _in_order(grades, order)
+        return RunTables(trials, grades, known)
+
+    def history(self) -> pl.DataFrame:
+        self._recover()
+        with self._database.reading() as connection:
+            return runs.history(connection)
+
+    def query(self, sql: str) -> pl.DataFrame:
+        self._recover()
+        try:
+            with self._database.reading() as connection:
+                statements = connection.extract_statements(sql)
+                # One statement only: a second could end the read-only transaction.
+                if len(statements) != 1 or statements[0].type.name not in ("SELECT", "MULTI"):
+                    raise InputError("ws.sql takes one read-only query, such as a SELECT.")
+                table: pl.DataFrame = connection.sql(sql).pl()
+                return table
+        except duckdb.Error as error:
+            raise InputError(
+                f"ws.sql could not run the query. It only reads, from the tables cases, "
+                f"golden_sets, runs, trials and grades. DuckDB said: {error}"
+            ) from None
+
+    @contextmanager
+    def journal(self, record: RunRecord) -> Iterator[Journal]:
+        """The run's journal, for this process alone. Whatever it takes is stored by the end."""
+        folder, merge = self._database.folder, partial(self._merge, record)
+        # A little patience, since another kernel may be just storing what a crash left.
+        with journal.claim(folder, record.token, patience=3) as claimed:
+            if not claimed:
+                raise InputError(
+                    f"Run {record.name!r} is still running in another process. "
+                    "Wait for it, stop it there, or use another name."
+                )
+            journal.replay(folder, record.token, merge)
+            opened = Journal(folder, record.token, merge)
+            try:
+                yield opened
+            finally:
+                opened.flush()
+
+    def _merge(self, record: RunRecord, lines: bytes) -> None:
+        tables = journal.to_tables(lines)
+        with self._database.writing() as connection:
+            runs.merge_trials(connection, record, *tables)
+
+    def _recover(self) -> None:
+        """Store the trials that a killed process had journalled."""
+        folder = self._database.folder
+        for token in journal.left_behind(folder):
+            with self._database.reading() as connection:
+                owners = runs.find_runs(connection, "token", token)
+            with journal.claim(folder, token) as claimed:
+                if claimed and owners:
+                    journal.replay(folder, token, partial(self._merge, owners[0]))
+
+    def _read_case_columns(self, set_id: int) -> pl.DataFrame:
+        with self._database.reading() as connection:
+            stored = cases.read_set(connection, set_id)
+        return cases.with_tag_columns(stored)
+
+
+def _in_order(table: pl.DataFrame, case_ids: pl.Series) -> pl.DataFrame:
+    positions = case_ids.to_frame().with_row_index("position")
+    keys = table.select("case_id", "trial").join(
+        positions, on="case_id", how="left", maintain_order="left"
+    )
+    order = keys.select(pl.arg_sort_by("position", "trial", maintain_order=True)).to_series()
+    return table[order]

@@ -1,0 +1,1 @@
+"""What users see: tables and words in, text and pictures out."""
