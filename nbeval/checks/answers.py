@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from nbeval.checks.check import Check
@@ -43,17 +44,23 @@ def _is_answer(expected: str) -> Callable[[str], Grade]:
     def test(output: str) -> Grade:
         if output == expected:
             return PASS
-        if (number := as_number(expected)) is not None:
+        number, wanted = _read_answer(expected)
+        if number is not None:
             return _is_number(output, number)
-        wanted, got = _bare(expected), _bare(output)
+        got = _bare(output)
         if got == wanted or (expected[:1] in "[{" and _parsed(output) == _parsed(expected)):
             return PASS
         reason = f"expected {clip(expected)!r}, got {clip(output)!r}"
-        if Phrase(wanted).is_in(got):
+        if wanted and wanted in got and Phrase(wanted).is_in(got):
             reason += "; to accept an answer that says more, give it as `fact`"
         return fail(reason)
 
     return test
+
+
+@lru_cache(maxsize=4096)
+def _read_answer(expected: str) -> tuple[Decimal | None, str]:
+    return as_number(expected), _bare(expected)
 
 
 def _is_number(output: str, expected: Decimal) -> Grade:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from nbeval.checks.answers import expected_check, fact_check
 from nbeval.checks.check import Bound, Check, check
@@ -13,7 +13,13 @@ from nbeval.records.run import TRIAL_SCHEMA
 Checks: TypeAlias = (
     Callable[..., Any] | Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 )
-Suite: TypeAlias = list[tuple[Check, Bound]]
+
+
+class Suite(NamedTuple):
+    """One case's checks, each made ready for it."""
+
+    names: tuple[str, ...]
+    tests: list[tuple[Check, Bound]]
 
 
 def named_checks(checks: Checks) -> list[Check]:
@@ -42,9 +48,10 @@ def suites_for(cases: Sequence[Case], shared: Sequence[Check]) -> dict[str, Suit
     taken = {found.name for found in shared}
     suites = {}
     for case in cases:
-        own = [found for found in case_checks(case) if found.name not in taken]
-        suites[case.id] = [(found, found.bind(case)) for found in (*own, *shared)]
-    unchecked = [case_id for case_id, suite in suites.items() if not suite]
+        every = [*(found for found in case_checks(case) if found.name not in taken), *shared]
+        names = tuple(found.name for found in every)
+        suites[case.id] = Suite(names, [(found, found.bind(case)) for found in every])
+    unchecked = [case_id for case_id, suite in suites.items() if not suite.names]
     if unchecked and len(unchecked) < len(suites):
         raise InputError(
             f"{count(len(unchecked), 'case')} would go unchecked while the others are scored: "

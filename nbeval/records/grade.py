@@ -1,7 +1,11 @@
 """What a check found, and how a trial's grades make its score."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skipped"]
@@ -34,6 +38,19 @@ PASS = Grade("pass", 1.0)
 
 def fail(reason: str | None) -> Grade:
     return Grade("fail", 0.0, reason)
+
+
+def grades_table(
+    trials: pl.DataFrame, checks: Sequence[Sequence[str]], grades: Sequence[Sequence[Any]]
+) -> pl.DataFrame:
+    """`checks` has the names of each trial's checks, and `grades` all their grades in turn."""
+    rows = np.repeat(np.arange(len(checks)), np.fromiter(map(len, checks), int, len(checks)))
+    names = pl.Series("check", list(chain.from_iterable(checks)), pl.String)
+    values = [
+        pl.Series(name, list(map(itemgetter(index), grades)), GRADE_SCHEMA[name])
+        for index, name in enumerate(Grade._fields)
+    ]
+    return trials.select("case_id", "trial")[rows].hstack([names, *values])
 
 
 def grade_value() -> pl.Expr:

@@ -20,11 +20,10 @@ from typing import Any
 from nbeval.calls import faults, loop
 from nbeval.calls.secrets import Secrets
 from nbeval.checks.suite import Suite
-from nbeval.records.output import Output, Trial, to_output
+from nbeval.records.output import Output, to_output
 from nbeval.runner import grading
-from nbeval.runner.grading import Entry
 from nbeval.runner.task import Job, Limits, Task
-from nbeval.store.journal import Journal
+from nbeval.store.journal import Entry, Journal
 from nbeval.views.progress import Progress
 
 _FIRST_TICK, _TICK = 0.005, 0.025
@@ -52,7 +51,9 @@ class Engine:
     ) -> None:
         self._task, self._suites, self._secrets, self._limits = task, suites, secrets, limits
         self._on_loop = bool(task and task.is_async)
-        self._has_own_checks = any(c.spec is None for suite in suites.values() for c, _ in suite)
+        self._has_own_checks = any(
+            c.spec is None for suite in suites.values() for c, _ in suite.tests
+        )
         self._lock = threading.Lock()
         self._workers: set[_Worker] = set()
         self._idle = threading.Event()
@@ -168,24 +169,29 @@ class Engine:
             self.errors += entry.get("error") is not None
 
     async def _perform(self, worker: _Worker, job: Job) -> Entry:
+        """One trial from start to end: the call, with its retries, and then its checks."""
         if job.stored is not None:
             entry = job.stored | {"pending": None, "error": None}
             return await self._graded(worker, entry, grading.stored_output(entry))
         assert self._task
-        blank = {"case_id": job.case.id, "trial": job.index}
         attempt = 0
         while True:
             trial = self._task.trial_for(job)
+            worker.entry = blank = {"case_id": job.case.id, "trial": job.index}
+            worker.started = started = time.perf_counter()
             try:
-                worker.entry = blank
-                worker.started = started = time.perf_counter()
-                try:
-                    output = to_output(await self._call(worker, job, trial))
-                except (Exception, SystemExit, asyncio.CancelledError) as caught:
-                    error = caught
-                else:
-                    output.seconds = time.perf_counter() - started
-                    return await self._answered(worker, job, output)
+                result = self._task.call(job.case, trial)
+                if self._on_loop:
+                    result = await result
+                elif type(result) is not str and inspect.isawaitable(result):
+                    worker.future = loop.submit(result)  # A plain function gave a coroutine.
+                    result = worker.future.result()
+                output = to_output(result)
+            except (Exception, SystemExit, asyncio.CancelledError) as caught:
+                error = caught
+            else:
+                output.seconds = time.perf_counter() - started
+                return await self._graded(worker, self._answered(worker, job, output), output)
             finally:
                 if trial:
                     trial.clean_up()
@@ -197,17 +203,7 @@ class Engine:
                 return failed | {"pending": "call"}
             attempt += 1
 
-    async def _call(self, worker: _Worker, job: Job, trial: Trial | None) -> Any:
-        assert self._task
-        result = self._task.call(job.case, trial)
-        if type(result) is str or not inspect.isawaitable(result):
-            return result
-        if self._on_loop:
-            return await result
-        worker.future = loop.submit(result)  # A plain function that handed back a coroutine.
-        return worker.future.result()
-
-    async def _answered(self, worker: _Worker, job: Job, output: Output) -> Entry:
+    def _answered(self, worker: _Worker, job: Job, output: Output) -> Entry:
         self._unanswered.clear()
         entry = grading.to_entry(job.case.id, job.index, output, self._secrets)
         if self._has_own_checks:
@@ -215,9 +211,8 @@ class Engine:
             with self._lock:
                 if worker.abandoned:
                     raise _AbandonedError
-                waiting = {"pending": "grade", "error": "stopped before it was graded"}
-                self._write(entry | waiting, finished=False)
-        return await self._graded(worker, entry, output)
+                self._write(entry | {"pending": "grade", "error": grading.UNGRADED}, finished=False)
+        return entry
 
     async def _graded(self, worker: _Worker, entry: Entry, output: Output) -> Entry:
         suite = self._suites[entry["case_id"]]
@@ -226,7 +221,7 @@ class Engine:
             grades = await _off_loop(partial(grading.grade, output, suite, self._secrets))
         else:
             grades = grading.grade(output, suite, self._secrets)
-        return entry | {"grades": grading.grade_entries(suite, grades)}
+        return {**entry, "checks": suite.names, "grades": grades}
 
     async def _wait_to_retry(
         self, worker: _Worker, error: BaseException, attempt: int, failed: Entry

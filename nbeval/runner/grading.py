@@ -3,7 +3,6 @@
 import inspect
 import traceback
 from pathlib import Path
-from typing import Any, TypeAlias
 
 from nbeval.calls import loop
 from nbeval.calls.secrets import Secrets
@@ -11,18 +10,17 @@ from nbeval.checks.suite import Suite
 from nbeval.records.grade import PASS, Grade
 from nbeval.records.output import Output, details_of, restored
 from nbeval.records.values import storable
-
-# A trial as the journal takes it: the columns of `TRIAL_SCHEMA` that it has, and its `grades`.
-Entry: TypeAlias = dict[str, Any]
+from nbeval.store.journal import Entry
 
 USAGE = ("seconds", "input_tokens", "output_tokens", "cost")
+UNGRADED = "stopped before it was graded"
 _MAX_MESSAGE = 4000
 
 
 def grade(output: Output, suite: Suite, secrets: Secrets) -> list[Grade]:
     """Each check's grade, in the suite's order. A crash is that check's error and no other's."""
     grades = []
-    for check, test in suite:
+    for check, test in suite.tests:
         try:
             result = test(output)
             if result is not PASS or check.negate:
@@ -56,10 +54,15 @@ def describe(error: BaseException) -> str:
 
 def to_entry(case_id: str, trial: int, output: Output, secrets: Secrets) -> Entry:
     text = secrets.without_known(storable(output))
-    entry = {"case_id": case_id, "trial": trial, "output": text, "truncated": False}
-    held = vars(output)
-    if len(held) == 1:  # Plain text, which has only its time.
-        return entry | held
+    entry = {
+        "case_id": case_id,
+        "trial": trial,
+        "output": text,
+        "seconds": output.seconds,
+        "truncated": False,
+    }
+    if len(held := vars(output)) == 1:  # Plain text, which has only its time.
+        return entry
     entry |= {name: held[name] for name in USAGE if name in held}
     details = details_of(output)
     return entry | {
@@ -72,10 +75,3 @@ def stored_output(entry: Entry) -> Output:
     output = restored(entry["output"], entry["details"])
     vars(output).update((name, entry[name]) for name in USAGE)
     return output
-
-
-def grade_entries(suite: Suite, grades: list[Grade]) -> list[Entry]:
-    return [
-        {"check": check.name, "status": status, "score": score, "reason": reason}
-        for (check, _), (status, score, reason) in zip(suite, grades, strict=True)
-    ]

@@ -27,6 +27,7 @@ class Setup:
     def __init__(self, golden: GoldenSet, recipe: Recipe, limits: Limits) -> None:
         self.golden, self.recipe, self.limits = golden, recipe, limits
         self.suites: dict[str, Suite] = suites_for(golden.items, recipe.checks)
+        self.has_checks = any(suite.names for suite in self.suites.values())
         self.provenance = Provenance(recipe)
 
 

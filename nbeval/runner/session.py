@@ -99,7 +99,7 @@ class Session:
         shared = self._checks_of(old) if checks is None else named_checks(checks)
         golden = self._golden_of(old) if golden is None else _require_golden(golden)
         setup = Setup(golden, Recipe(None, {}, shared), limits)
-        if not any(setup.suites.values()):
+        if not setup.has_checks:
             raise InputError(
                 "There is nothing to grade by. Pass checks=, or golden= with answer keys."
             )

@@ -12,7 +12,7 @@ from nbeval.formats.numbers import refuse_first
 from nbeval.formats.sheet import Origin
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, count, listed
-from nbeval.records.grade import GRADE_SCHEMA, Grade, scored
+from nbeval.records.grade import GRADE_SCHEMA, Grade, grades_table, scored
 from nbeval.records.output import restored
 from nbeval.records.run import RunRecord
 from nbeval.runner import grading
@@ -77,7 +77,7 @@ def load(
         return store.add_run(record, None, (trials, pl.DataFrame(schema=GRADE_SCHEMA)))
     trials = _matched(trials, origin, setup.golden)
     record = replace(record, trials_per_case=1)  # A case with no row is a gap, not a removed case.
-    if not trials["output"].count() or not any(setup.suites.values()):
+    if not trials["output"].count() or not setup.has_checks:
         return store.add_run(record, setup.golden, (trials, pl.DataFrame(schema=GRADE_SCHEMA)))
     if trials["score"].count():
         trials = trials.with_columns(loaded_score="score")
@@ -141,7 +141,7 @@ def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.Data
     errors = trials["error"].clone()
     if done < len(rows):
         pending = pending.scatter(rows[done:], "grade")
-        errors = errors.scatter(rows[done:], "stopped before it was graded")
+        errors = errors.scatter(rows[done:], grading.UNGRADED)
     trials = scored(trials.with_columns(pending, errors), grades)
     _, checks = setup.provenance.settled()
     record = store.add_run(replace(record, checks=checks), setup.golden, (trials, grades))
@@ -164,18 +164,5 @@ def _grade_while_quick(trials: pl.DataFrame, setup: Setup) -> tuple[pl.DataFrame
         if now > allowed:
             break
         allowed = min(allowed + _SLOW_GRADE, now + 1)
-    names = {case_id: [check.name for check, _ in suite] for case_id, suite in suites.items()}
-    checks = pl.DataFrame(
-        {"case_id": list(names), "check": list(names.values())},
-        schema={"case_id": pl.String, "check": pl.List(pl.String)},
-    ).filter(pl.col("check").list.len() > 0)
-    keys = (
-        trials.head(done)
-        .select("case_id", "trial")
-        .join(checks, on="case_id", maintain_order="left")
-    )
-    values = [
-        pl.Series(name, [grade[i] for grade in found], GRADE_SCHEMA[name])
-        for i, name in enumerate(Grade._fields)
-    ]
-    return keys.explode("check").hstack(values), done
+    checks = [suites[case_id].names for case_id in columns[0][:done]]
+    return grades_table(trials, checks, found), done

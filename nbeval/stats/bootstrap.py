@@ -15,7 +15,7 @@ from nbeval.records.interval import Interval
 from nbeval.stats.scale import Scale
 from nbeval.stats.scores import Floats, Scores, mean_change, mean_differences
 
-_MAX_GROUPS = 8
+_MAX_GROUPS = 7
 
 
 @dataclass(frozen=True)
@@ -65,22 +65,20 @@ class Bootstrap:
 
     def _noise(self, residuals: list[Floats], unexplained: Floats, unseen: Floats) -> Floats:
         """Draws of the summed noise: what was measured, what could not be, and pseudo-flips."""
-        rng = np.random.default_rng(self.seed)
-        measured = np.concatenate(residuals)
-        values = np.concatenate([measured, unexplained, -unexplained])
-        weights = np.repeat([1.0, 0.5], [measured.size, 2 * unexplained.size])
-        moving = values != 0
-        values, weights = values[moving], weights[moving]
-        total, _ = _weighted_sums(values, weights, self.resamples, rng)
+        rng = np.random.Generator(np.random.SFC64(self.seed))
+        values = np.concatenate([*residuals, unexplained, -unexplained])
+        weights = (values != 0).astype(float)
+        weights[values.size - 2 * unexplained.size :] *= 0.5
+        total, _, expected = _weighted_sums(values, weights, self.resamples, rng)
         flip = math.sqrt(unseen.mean() / 2)
         up, down = rng.standard_exponential((2, self.resamples))
-        noise: Floats = total - (values * weights).sum() + flip * (up - down)
+        noise: Floats = total - expected + flip * (up - down)
         return noise
 
     def _means(self, values: Floats, low: float, high: float) -> Floats:
         """Draws of the mean over cases, with half a pseudo-case at `low` and at `high`."""
-        rng = np.random.default_rng(self.seed)
-        total, mass = _weighted_sums(values, np.ones(values.size), self.resamples, rng)
+        rng = np.random.Generator(np.random.SFC64(self.seed))
+        total, mass, _ = _weighted_sums(values, np.ones(values.size), self.resamples, rng)
         at_low, at_high = rng.standard_normal((2, self.resamples)) ** 2 / 2  # Gamma(1/2), but fast.
         means: Floats = (total + low * at_low + high * at_high) / (mass + at_low + at_high)
         return means
@@ -95,8 +93,8 @@ class Bootstrap:
 def _residuals(run: Scores) -> Floats:
     """Each trial's pull on its case's mean, widened by sqrt(K / (K - 1)) for few trials."""
     counts = run.counts.astype(float)
-    divisors: Floats = np.sqrt(counts * np.maximum(counts - 1, 1))
-    return run.deviations / divisors[run.case_of]
+    shares = 1 / np.sqrt(counts * np.maximum(counts - 1, 1))
+    return np.asarray(run.deviations * shares.repeat(run.counts))
 
 
 def unseen_variances(scale: Scale, *runs: Scores) -> Floats:
@@ -113,25 +111,26 @@ def rerun_variances(baseline: Scores, candidate: Scores) -> Floats:
 
 def _weighted_sums(
     values: Floats, weights: Floats, resamples: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Draws of sum(G * values) and sum(G), where each G is Gamma(weight).
+) -> tuple[Floats, Floats, float]:
+    """Draws of sum(G * values) and sum(G), where each G is Gamma(weight); and the first's mean.
 
     Near values share a draw at their mean; one normal draw restores the variance lost to that.
     """
-    total, mass = np.zeros(resamples), np.zeros(resamples)
-    if not values.size:
-        return total, mass
     low, span = values.min(), float(np.ptp(values))
-    # The odd offset keeps round scores away from the edges between groups.
-    group = ((values - low) * ((_MAX_GROUPS - 1) / (span or 1.0)) + 0.4937).astype(np.intp)
-    sizes = np.bincount(group, weights)
-    centres = np.bincount(group, weights * values) / np.where(sizes > 0, sizes, 1)
-    for size, centre in zip(sizes[sizes > 0], centres[sizes > 0], strict=True):
+    offsets = values - low
+    # The odd half keeps round scores away from the edges between groups.
+    group = (offsets * ((_MAX_GROUPS - 1) / (span or 1.0)) + 0.4937).astype(np.intp)
+    weighted = weights * offsets
+    sizes, sums = np.bincount(group, weights), np.bincount(group, weighted)
+    sizes, sums = sizes[sizes > 0], sums[sizes > 0]
+    lost = float(np.einsum("i,i", weighted, offsets) - (sums**2 / sizes).sum())
+    total = rng.standard_normal(resamples) * math.sqrt(max(lost, 0))
+    mass = np.zeros(resamples)
+    for size, centre in zip(sizes, low + sums / sizes, strict=True):
         draws = rng.standard_gamma(size, resamples)
         mass += draws
         total += centre * draws
-    lost = float((weights * (values - centres[group]) ** 2).sum())
-    return total + math.sqrt(lost) * rng.standard_normal(resamples), mass
+    return total, mass, float(low * sizes.sum() + sums.sum())
 
 
 def wilson(rate: float, n: int, level: float) -> Interval:

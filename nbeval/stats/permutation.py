@@ -53,8 +53,8 @@ def case_tails(baseline: Scores, candidate: Scores) -> tuple[Tails, Tails]:
         old, new = int(baseline.counts[cases[0]]), int(candidate.counts[cases[0]])
         order = pooled.argsort(axis=1)
         pooled.sort(axis=1)
-        floor_size[0, cases] = pooled[:, new:].mean(axis=1) - pooled[:, :new].mean(axis=1)
-        floor_size[1, cases] = pooled[:, old:].mean(axis=1) - pooled[:, :old].mean(axis=1)
+        shares = np.repeat([-1 / new, 1 / old], [new, old])
+        floor_size[:, cases] = np.einsum("ct,st->sc", pooled, [shares, -shares[::-1]])
         for rows, ties in _by_ties(pooled):
             null, members = _null(ties, new), cases[rows]
             observed = np.searchsorted(null.sums, (order[rows] >= old) @ null.ranks)

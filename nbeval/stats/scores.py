@@ -30,7 +30,7 @@ class Scores:
     @cached_property
     def means(self) -> Floats:
         """Each case's mean, NaN where it has no score, and exact where its scores agree."""
-        above_lowest = self._sums(self.values - self.lowest[self.case_of])
+        above_lowest = self._sums(self.values - self.lowest.repeat(self.counts))
         return self.lowest + above_lowest / np.maximum(self.counts, 1)
 
     @cached_property
@@ -43,7 +43,7 @@ class Scores:
 
     @cached_property
     def deviations(self) -> Floats:
-        return self.values - self.means[self.case_of]
+        return self.values - self.means.repeat(self.counts)
 
     @cached_property
     def squares(self) -> Floats:
@@ -58,7 +58,7 @@ class Scores:
     def only(self, cases: Mask) -> "Scores":
         if cases.all():
             return self
-        return Scores(self.values[cases[self.case_of]], self.counts[cases])
+        return Scores(self.values[cases.repeat(self.counts)], self.counts[cases])
 
     def block(self, cases: Ints) -> Floats:
         """A row for each of `cases`, which all have the same number of scores."""

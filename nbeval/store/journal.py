@@ -7,37 +7,39 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import orjson
 import polars as pl
 from filelock import FileLock, Timeout
 
-from nbeval.records.grade import GRADE_SCHEMA, scored
+from nbeval.records.grade import grades_table, scored
 from nbeval.records.run import TRIAL_SCHEMA
 
-_KEYS = ["case_id", "trial"]
-_GRADE = pl.Struct({name: kind for name, kind in GRADE_SCHEMA.items() if name not in _KEYS})
-_LINE = pl.Schema({**TRIAL_SCHEMA, "grades": pl.List(_GRADE)})
+# A trial: the columns of `TRIAL_SCHEMA` that it has, with its `checks` and their `grades`.
+Entry: TypeAlias = dict[str, Any]
 
 
 class Journal:
-    """Takes lines from any thread. With no folder it lives in memory, like its workspace."""
+    """Takes entries from any thread. With no folder it lives in memory, like its workspace."""
 
-    def __init__(self, folder: Path | None, token: str, store: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, folder: Path | None, token: str, store: Callable[[list[Entry]], None]
+    ) -> None:
         self._folder, self._token, self._store = folder, token, store
         self._lock = threading.Lock()
-        self._lines: list[bytes] = []
+        self._entries: list[Entry] = []
         self._file: int | None = None
         self._paths: list[Path] = []
         self.size = 0  # Bytes not yet stored.
 
-    def write(self, entry: dict[str, object]) -> None:
+    def write(self, entry: Entry) -> None:
         """Once this returns, the entry survives the death of the process."""
-        line = orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE)
+        line = orjson.dumps(entry, default=tuple, option=orjson.OPT_APPEND_NEWLINE)
         with self._lock:
-            self._lines.append(line)
+            self._entries.append(entry)
             self.size += len(line)
             if self._folder:
                 file = self._file or self._open(self._folder)
@@ -52,12 +54,12 @@ class Journal:
     def flush(self) -> None:
         """Move what was written into the database. If that fails, the files stay for recovery."""
         with self._lock:
-            lines, paths, file = self._lines, self._paths, self._file
-            self._lines, self._paths, self._file, self.size = [], [], None, 0
+            entries, paths, file = self._entries, self._paths, self._file
+            self._entries, self._paths, self._file, self.size = [], [], None, 0
         if file:
             os.close(file)
-        if lines:
-            self._store(b"".join(lines))
+        if entries:
+            self._store(entries)
         for path in paths:
             path.unlink(missing_ok=True)
 
@@ -92,27 +94,31 @@ def left_behind(folder: Path | None) -> set[str]:
     return {path.name.split(".")[0] for path in folder.glob("*.jsonl")} if folder else set()
 
 
-def replay(folder: Path | None, token: str, store: Callable[[bytes], None]) -> None:
+def replay(folder: Path | None, token: str, store: Callable[[list[Entry]], None]) -> None:
     """Store what a dead process left, without the line that it died in."""
     for path in sorted(folder.glob(f"{token}.*.jsonl")) if folder else ():
-        if lines := [line for line in path.read_bytes().split(b"\n") if _is_whole(line)]:
-            store(b"\n".join(lines))
+        entries = []
+        for line in path.read_bytes().split(b"\n"):
+            with suppress(orjson.JSONDecodeError):
+                entries.append(orjson.loads(line))
+        if entries:
+            store(entries)
         path.unlink()
 
 
-def _is_whole(line: bytes) -> bool:
-    try:
-        orjson.loads(line)
-    except orjson.JSONDecodeError:
-        return False
-    return True
-
-
-def to_tables(lines: bytes) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Scored trials and their grades. A trial's later line replaces its earlier one."""
-    entries = pl.read_ndjson(lines, schema=_LINE)
-    if entries["pending"].null_count() < entries.height:
-        entries = entries.unique(_KEYS, keep="last", maintain_order=True)
-    graded = entries.select(*_KEYS, "grades").filter(pl.col("grades").list.len() > 0)
-    grades = graded.explode("grades").unnest("grades")
-    return scored(entries.drop("grades"), grades), grades
+def to_tables(entries: list[Entry]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Scored trials and their grades. A trial's later entry replaces its earlier one."""
+    given = set().union(*entries)
+    if "pending" in given:
+        entries = list({(entry["case_id"], entry["trial"]): entry for entry in entries}.values())
+    trials = pl.DataFrame(
+        [
+            pl.Series(name, [entry.get(name) for entry in entries], kind)
+            if name in given
+            else pl.repeat(None, len(entries), dtype=kind, eager=True).alias(name)
+            for name, kind in TRIAL_SCHEMA.items()
+        ]
+    )
+    checks = [entry.get("checks", ()) for entry in entries]
+    grades = grades_table(trials, checks, [g for entry in entries for g in entry.get("grades", ())])
+    return scored(trials, grades), grades

@@ -14,7 +14,7 @@ from nbeval.records.errors import InputError
 from nbeval.records.run import RunRecord, RunTables
 from nbeval.store import cases, journal, runs
 from nbeval.store.database import Database
-from nbeval.store.journal import Journal
+from nbeval.store.journal import Entry, Journal
 
 
 class Store:
@@ -130,8 +130,8 @@ class Store:
             finally:
                 opened.flush()
 
-    def _merge(self, record: RunRecord, lines: bytes) -> None:
-        tables = journal.to_tables(lines)
+    def _merge(self, record: RunRecord, entries: list[Entry]) -> None:
+        tables = journal.to_tables(entries)
         with self._database.writing() as connection:
             runs.merge_trials(connection, record, *tables)
 
