@@ -129,12 +129,11 @@ def _new_cases_reading(found: Findings) -> str:
 
 def _summary(found: Findings) -> str:
     cases, counts = found.cases, found.cases.counts
-    regressed = f"{counts['regressed']:,} regressed"
-    if counts["regressed"] == 1:
-        case = int(np.argmax(cases.status == REGRESSED))
-        regressed += f" ({_name(cases, case)} {cases.move(case)})"
     words = _words(cases.measure.sign)
-    parts = [regressed, f"{counts['dropped']:,} {words['dropped']} within noise"]
+    parts = [
+        f"{counts['regressed']:,} regressed",
+        f"{counts['dropped']:,} {words['dropped']} within noise",
+    ]
     parts += [f"{counts[s]:,} {words[s]}" for s in ("fixed", "rose") if counts[s]]
     parts += [f"{counts['flaky']:,} flaky"] * cases.measure.scale.pass_fail
     parts += [count(sum(health.errors for health in found.health), "error")]
@@ -159,8 +158,6 @@ def _fallen(cases: CaseChanges) -> list[int]:
 
 def _case_section(cases: CaseChanges) -> Section:
     fallen = _fallen(cases)
-    if len(fallen) == cases.counts["regressed"] == 1:
-        return Section("", [])  # The summary has named it.
     rows = []
     for case in fallen[:_MAX_CASE_ROWS]:
         is_sure = cases.status[case] == REGRESSED
@@ -210,7 +207,7 @@ def _slice_section(found: Findings) -> Section:
         hidden_by_total = found.rerun[0].estimate * sign > 0
         shown = [
             s
-            for s in shown
+            for s in sorted(shown, key=lambda s: (s["status"] != "regressed", -s["regressed"]))
             if s["status"] == "regressed"
             or s["regressed"] > 1
             or (hidden_by_total and s["status"] == "dropped")

@@ -85,7 +85,8 @@ def make_plan(
         notes.append(
             "One trial a case cannot measure noise, so this plan assumes the most there can be."
         )
-    within, between = 2 * variance, detect**2
+    within = 2 * variance
+    between = None if scale.pass_fail else detect**2
     if scale.pass_fail:
         if not 0 <= rate + detect <= 1 and 0 <= rate - detect <= 1:
             detect = -detect
@@ -93,7 +94,6 @@ def make_plan(
                 "The score has no room to move that far, so this plan is for the other way."
             )
         within = variance + variance_after(detect, rate, variance)
-        between = abs(detect) * (1 - abs(detect))
         notes.append(
             "The number of cases assumes the hardest change to show: a few whole cases flip."
         )

@@ -18,7 +18,7 @@ from nbeval.records.shown import Shown
 from nbeval.views.card import Card, Row, Tone, first_rows
 
 # A fresh drop that luck gives less often than this is too suspicious to clear.
-_SUSPICIOUS = 0.1
+_SUSPICIOUS = 0.25
 _OUTCOMES: dict[str, tuple[Tone, str]] = {
     "regressed": ("bad", "regressed"),
     "unclear": ("warn", "dropped again, but within noise"),

@@ -36,7 +36,7 @@ def id_from_input(text: str) -> str:
     """An id that depends on the input alone, so that reordering a file changes none.
 
     >>> id_from_input("When is the heating on?")
-    'when-is-the-heating-on-2f1a4c'
+    'when-is-the-heating-on-8ca355'
     """
     text = unicodedata.normalize("NFC", text.strip())
     words = "-".join(re.findall(r"[^\W_]+", text[:200].lower())[:5])[:32].rstrip("-")

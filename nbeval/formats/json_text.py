@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from nbeval.formats.files import MAX_DEPTH, too_deep
+from nbeval.formats.sheet import Document
 from nbeval.records.errors import InputError
 
 
@@ -23,7 +24,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_mapping, parse_constant=lambda _:
 _SPACE = json.decoder.WHITESPACE  # type: ignore[attr-defined]
 
 
-def read_json(text: str, label: str) -> tuple[list[Any], list[int]]:
+def read_json(text: str, label: str) -> Document:
     """The values in a file, and the line on which each starts.
 
     A list gives its items, and JSON Lines its lines, so either may carry the other's ending.
@@ -46,7 +47,7 @@ def read_json(text: str, label: str) -> tuple[list[Any], list[int]]:
             f"{label}, line {line}: the file should end here with the list's closing ]. "
             "It may be cut short; it must hold one list of objects, or one object a line."
         )
-    return values, lines
+    return Document(values, lines, in_list or len(values) != 1)
 
 
 def _decode(text: str, at: int, label: str, line: int) -> tuple[Any, int]:

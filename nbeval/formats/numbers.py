@@ -58,5 +58,5 @@ def refuse_first(column: pl.Series, wrong: pl.Series, origin: Origin, complaint:
     """Raise for the first row where `wrong` holds, if there is one."""
     if wrong.any():
         row = wrong.arg_true()[0]
-        value = clip(repr(column[row]), 40)
-        raise InputError(f"{origin.place(row)}: {column.name} {value} {complaint}.")
+        value = "" if column[row] is None else f" {clip(repr(column[row]), 40)}"
+        raise InputError(f"{origin.place(row)}: {column.name}{value} {complaint}.")

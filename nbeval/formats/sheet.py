@@ -27,6 +27,15 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Document:
+    """What a JSON or YAML file holds, before it is known which values are the rows."""
+
+    values: list[Any]
+    lines: Sequence[int] | None
+    is_list: bool  # Otherwise `values` has just the one value that the whole file is.
+
+
+@dataclass(frozen=True)
 class Sheet:
     origin: Origin
     rows: list[dict[str, Any]]

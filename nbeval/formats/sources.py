@@ -1,7 +1,8 @@
 """Any source (a path, a frame or dicts) as rows, or as a table."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from nbeval.formats.delimited import read_delimited
 from nbeval.formats.files import format_of, read_text, require_file, too_deep
 from nbeval.formats.frames import frame_kind, frame_rows, from_frame
 from nbeval.formats.json_text import is_too_deep, read_json
-from nbeval.formats.sheet import Origin, Sheet
+from nbeval.formats.sheet import Document, Origin, Sheet
 from nbeval.records.errors import InputError, clip
 from nbeval.records.frames import rows_to_table
 
@@ -38,17 +39,25 @@ def read_sheet(source: Source, known: Collection[str]) -> Sheet:
     label, ending = str(path), format_of(path)
     if ending in _DELIMITED:
         return read_delimited(read_text(path), label, known)
-    if ending in _JSON:
-        return _from_values(*read_json(read_text(path), label), label, known)
-    if ending in _YAML:
-        from nbeval.formats.yaml_text import read_yaml
-
-        documents = read_yaml(read_text(path), label)
-        values = [v for doc in documents for v in (doc if isinstance(doc, list) else [doc])]
-        return _from_values(values, None, label, known)
+    if document := read_document(path):
+        return from_document(document, label, known)
     require_file(path)
     endings = ", ".join((*_DELIMITED, *_JSON, *_YAML, *_PARQUET))
     raise InputError(f"{path}: its ending does not say how to read it. Use one of {endings}.")
+
+
+def read_document(path: Path) -> Document | None:
+    """The values in a JSON or YAML file; None for any other kind."""
+    if (ending := format_of(path)) in _JSON:
+        document = read_json(read_text(path), str(path))
+        return replace(document, is_list=document.is_list or ending != ".json")
+    if ending not in _YAML:
+        return None
+    from nbeval.formats.yaml_text import read_yaml
+
+    parts = read_yaml(read_text(path), str(path))
+    values = [value for part in parts for value in (part if isinstance(part, list) else [part])]
+    return Document(values, None, len(parts) != 1 or isinstance(parts[0], list))
 
 
 def read_table(source: Source, known: Collection[str]) -> tuple[pl.DataFrame, Origin]:
@@ -79,18 +88,19 @@ def _from_python(source: Source, known: Collection[str]) -> Sheet:
             f"A {type(source).__name__} cannot be loaded. Give a path, "
             f"a DataFrame or a list of dicts."
         )
-    values = [dict(source)] if isinstance(source, Mapping) else list(source)
-    sheet = _from_values(values, None, "The list", known)
+    is_list = not isinstance(source, Mapping)
+    sheet = from_document(
+        Document(list(source) if is_list else [source], None, is_list), "The list", known
+    )
     for index, row in enumerate(sheet.rows):
         if any(isinstance(value, dict | list) for value in row.values()) and is_too_deep(row):
             raise too_deep(sheet.origin.place(index))
     return sheet
 
 
-def _from_values(
-    values: list[Any], lines: Sequence[int] | None, label: str, known: Collection[str]
-) -> Sheet:
-    if len(values) == 1 and isinstance(values[0], Mapping):
+def from_document(document: Document, label: str, known: Collection[str]) -> Sheet:
+    values, lines = document.values, document.lines
+    if not document.is_list and isinstance(values[0], Mapping):
         inner = _unwrapped(values[0], label, known)
         values, lines = (values, lines) if inner is None else (inner, None)
     if values and all(hasattr(value, "line") for value in values):

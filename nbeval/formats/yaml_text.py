@@ -53,6 +53,8 @@ def read_yaml(text: str, label: str) -> list[Any]:
                 _add(open_nodes[-1], node, line, label)
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        if "nesting depth" in str(problem):  # The parser reads ahead, and has a limit of its own.
+            raise too_deep(label) from None
         raise InputError(
             f"{label}{f', line {mark.line + 1}' if mark else ''}: this is not YAML ({problem}). "
             "Indent with spaces, and put quotes around text that holds ': ' or starts with a sign."

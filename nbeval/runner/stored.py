@@ -120,6 +120,11 @@ def _matched(trials: pl.DataFrame, origin: Origin, golden: GoldenSet) -> pl.Data
         )
     advice = f"is not in golden set {golden.name!r}. Correct it, or drop the row"
     refuse_first(trials["case_id"], ~trials["case_id"].is_in(ids.implode()), origin, advice)
+    if "input" in trials.columns:
+        asked = trials["case_id"].replace_strict(ids, golden.table["input"]).replace("null", None)
+        advice = "is not that case's input in the golden set. If that is meant, drop the column"
+        differs = trials["input"].str.strip_chars() != asked.str.strip_chars()
+        refuse_first(trials["input"], differs, origin, advice)
     return trials.drop("input", strict=False)
 
 

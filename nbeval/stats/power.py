@@ -17,7 +17,8 @@ class Outlook:
     """What is assumed of a comparison that has yet to be run."""
 
     within: float  # A case's variance between trials, summed over both runs.
-    between: float  # The variance of the true change from case to case.
+    # The variance of the true change from case to case. None: a few cases flip outright.
+    between: float | None
     scale: Scale
     level: float
 
@@ -28,8 +29,22 @@ class Outlook:
 
     def new_cases_power(self, change: float, cases: int, trials: int) -> float:
         """The chance that the new-case interval clears zero."""
-        noise = (self.between + self.within / trials) / cases
-        return self._power(change, noise, noise + (self.scale.reach / cases) ** 2)
+        unseen = (self.scale.reach / cases) ** 2
+        if self.between is not None:
+            noise = (self.between + self.within / trials) / cases
+            return self._power(change, noise, noise + unseen)
+
+        def noise_at(share: float) -> float:
+            return (share * (1 - share) + self.within / trials) / cases
+
+        # The fewer cases flip, the narrower the interval, and it leans away from zero (Cornish and
+        # Fisher). So look for the share of flips at which it just clears.
+        z, needed = z_score(self.level), abs(change)
+        for _ in range(20):
+            allowed = noise_at(needed) + unseen
+            lean = (z**2 - 1) / 3 * needed * (1 - needed) * (1 - 2 * needed) / cases**2 / allowed
+            needed = min(max(z * math.sqrt(allowed) - lean, 0.0), 1.0)
+        return NormalDist().cdf((abs(change) - needed) / math.sqrt(noise_at(abs(change))))
 
     def trials_for(self, change: float, cases: int, power: float) -> int | None:
         return _smallest(lambda trials: self.rerun_power(change, cases, trials) >= power)

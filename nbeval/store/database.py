@@ -107,11 +107,12 @@ class Database:
             self._connection.execute(f"ATTACH {_quoted(path)} AS store (TYPE duckdb, {mode})")
             self._connection.execute("USE store")
             yield
-        except duckdb.ResourceInUseException as error:
-            raise self._in_use() from error
-        except (duckdb.IOException, duckdb.SerializationException) as error:
-            if "lock" in str(error).lower().split():
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.ResourceInUseException) or "set lock" in str(error):
                 raise self._in_use() from error
+            # A failed checksum comes as the bare base class.
+            if type(error) not in (duckdb.Error, duckdb.IOException, duckdb.SerializationException):
+                raise
             cause = str(error).splitlines()[0]
             raise InputError(
                 f"{self.path} is damaged, is not a workspace or cannot be written ({cause}). "
@@ -154,6 +155,10 @@ class Database:
 
     def _verify(self, path: Path) -> None:
         """Have DuckDB check each block's checksum, which it does only for what it reads."""
+        if lost := {"cases", "runs", "trials", "grades"} - set(
+            schema.table_names(self._connection)
+        ):
+            raise InputError(f"{path} is damaged: it has no table {min(lost)!r}. {_RESTORE}")
         if path.stat().st_size > _VERIFIED_BYTES:
             return
         for name in schema.table_names(self._connection):

@@ -102,7 +102,7 @@ class Store:
             with self._database.reading() as connection:
                 statements = connection.extract_statements(sql)
                 # One statement only: a second could end the read-only transaction.
-                if len(statements) != 1 or statements[0].type.name not in ("SELECT", "MULTI"):
+                if len(statements) != 1 or statements[0].type.name != "SELECT":
                     raise InputError("ws.sql takes one read-only query, such as a SELECT.")
                 table: pl.DataFrame = connection.sql(sql).pl()
                 return table

@@ -60,7 +60,7 @@ class Card:
                 lines += [f"  {section.title}", *_aligned([r.cells for r in section.rows], "    ")]
                 lines += [f"    and {section.more:,} more"] if section.more else []
         lines += [f"  {note}" for note in self.notes]
-        lines += [f"  {'      ' if i else 'Next: '}{s}" for i, s in enumerate(self.next_steps)]
+        lines += [f"  {'Also' if i else 'Next'}: {s}" for i, s in enumerate(self.next_steps)]
         return "\n".join(_CONTROL.sub(" ", line) for line in lines)
 
     def html(self) -> str:

@@ -1,11 +1,14 @@
 """Templates, with everything that they are given escaped."""
 
+import re
 from functools import cache
 from typing import Any
 
 # Mid-tones, which read on both a light and a dark page. Each has a mark, for those who see no hue.
 COLOURS = {"good": "#1f9468", "bad": "#dc4a4a", "warn": "#bd7d0a", "plain": "#7b8594"}
 MARKS = {"good": "✓", "bad": "✗", "warn": "!", "plain": "·"}
+
+_CODE = re.compile(r"(\b(?:ws|nb|change|run|ranking)(?:\.\w+(?:\([^()]*\))?)+|\b\w+=[\w']+)")
 
 
 def render(template: str, **values: object) -> str:
@@ -25,4 +28,15 @@ def _environment() -> Any:
         auto_reload=False,
     )
     environment.globals.update(colours=COLOURS, marks=MARKS)
+    environment.filters["with_code"] = _with_code
     return environment
+
+
+def _with_code(advice: str) -> Any:
+    """Advice with the calls in it set as code."""
+    from markupsafe import Markup
+
+    style = "font-size:12px;padding:1px 4px;border-radius:4px;background:rgba(128,128,128,0.15)"
+    code = Markup(f'<code style="{style};color:inherit">{{}}</code>')
+    pieces = enumerate(_CODE.split(advice))
+    return Markup().join(code.format(piece) if index % 2 else piece for index, piece in pieces)

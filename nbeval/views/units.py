@@ -69,7 +69,9 @@ def money(dollars: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """>>> duration(0.0123), duration(200)
+    """A time in its most readable unit.
+
+    >>> duration(0.0123), duration(200)
     ('12 ms', '3.3 min')
     """
     for size, name in ((3600, "h"), (60, "min"), (1, "s")):

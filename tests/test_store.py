@@ -1,0 +1,192 @@
+import threading
+
+import duckdb
+import polars as pl
+import pytest
+from helpers import cases, python
+
+import nbeval as nb
+from nbeval.store import schema
+
+
+@pytest.fixture
+def used(ws):
+    ws.run(cases(ws), lambda q: "yes", name="v")
+    return ws
+
+
+def edit(path, statement):
+    with duckdb.connect(path) as connection:
+        connection.execute(statement)
+
+
+def test_a_workspace_reopens_whole_and_in_the_frames_asked_for(used):
+    again = nb.Workspace(used.path, frames="polars")
+    tables = (
+        again["v"].trials,
+        again["v"].grades,
+        again.runs(),
+        again.sql("FROM cases"),
+        cases(again).cases,
+    )
+    assert [(type(table), len(table)) for table in tables] == [
+        (pl.DataFrame, n) for n in (15, 15, 1, 3, 3)
+    ]
+
+
+def test_paths_with_quotes_and_new_folders(tmp_path):
+    ws = nb.Workspace(tmp_path / "it's new" / "my evals.db")
+    assert len(ws.run(cases(ws), str, name="'; DROP TABLE runs; --").trials) == 15
+
+
+def test_memory_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ws = nb.Workspace(":memory:")
+    ws.run(cases(ws), str, name="v")
+    assert ("v" in ws, "v" in nb.Workspace(":memory:"), list(tmp_path.iterdir())) == (
+        True,
+        False,
+        [],
+    )
+
+
+def scrambled(data):
+    return data[:12288] + bytes(
+        byte ^ 0x55 if i % 5000 == 0 else byte for i, byte in enumerate(data[12288:])
+    )
+
+
+DAMAGE = {
+    "newer": (lambda path: edit(path, "UPDATE nbeval_format SET version = 99"), "Upgrade nbeval"),
+    "foreign": (lambda path: edit(path, "DROP TABLE nbeval_format"), "did not make"),
+    "a table gone": (lambda path: edit(path, "DROP TABLE trials"), "damaged"),
+    "text": (lambda path: path.write_text("id,input\n" * 5000), "damaged"),
+    "empty": (lambda path: path.write_bytes(b""), "damaged"),
+    "cut short": (lambda path: path.write_bytes(path.read_bytes()[:100_000]), "damaged"),
+    "scrambled": (lambda path: path.write_bytes(scrambled(path.read_bytes())), "damaged"),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_newer_or_damaged_file_is_refused_untouched(used, kind):
+    damage, message = DAMAGE[kind]
+    damage(used.path)
+    before = used.path.read_bytes()
+    with pytest.raises(nb.InputError, match=message):
+        nb.Workspace(used.path)
+    assert used.path.read_bytes() == before
+
+
+def test_an_older_file_is_migrated_whole_or_not_at_all(used, monkeypatch):
+    step = "ALTER TABLE runs ADD COLUMN note TEXT DEFAULT 'migrated';"
+    today = list(schema.MIGRATIONS)
+    monkeypatch.setattr(schema, "MIGRATIONS", [*today, step + "SELECT error('cut short');"])
+    with pytest.raises(duckdb.Error, match="cut short"):
+        nb.Workspace(used.path)
+    assert "note" not in used.sql("FROM runs")
+    monkeypatch.setattr(schema, "MIGRATIONS", [*today, step])
+    ws = nb.Workspace(used.path)
+    assert (ws.sql("SELECT note FROM runs")["note"][0], len(ws["v"].trials)) == ("migrated", 15)
+    monkeypatch.setattr(schema, "MIGRATIONS", today)
+    with pytest.raises(nb.InputError, match="Upgrade nbeval"):
+        cases(used, 9)
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_sql_cannot_change_the_store_or_reach_other_files(tmp_path, in_memory):
+    ws = nb.Workspace(":memory:" if in_memory else tmp_path / "evals.duckdb")
+    ws.run(cases(ws), str, name="v")
+    (tmp_path / "private.txt").write_text("private")
+    for query in [
+        "DELETE FROM trials",
+        "UPDATE trials SET score = 1",
+        "DROP TABLE runs",
+        "SELECT 1; COMMIT; DELETE FROM trials",
+        "EXPLAIN ANALYZE DELETE FROM trials",
+        "WITH gone AS (DELETE FROM trials RETURNING *) SELECT * FROM gone",
+        "CREATE TEMP TABLE trials AS SELECT 1",
+        "CREATE TABLE more AS PIVOT trials ON trial USING max(score)",
+        "FROM query('DELETE FROM trials')",
+        f"COPY trials TO '{tmp_path / 'evals.duckdb'}'",
+        f"FROM read_text('{tmp_path / 'private.txt'}')",
+        "SET enable_external_access = true",
+        "SELECT nonsense FROM trials",
+        "",
+    ]:
+        with pytest.raises(nb.InputError):
+            ws.sql(query)
+    assert ws.sql("SELECT count(*) AS n, sum(score) AS passed FROM trials").values.tolist() == [
+        [15, 0]
+    ]
+    assert ws.runs()["trials"].tolist() == [15]
+
+
+def test_sql_can_pivot(used):
+    query = "PIVOT (SELECT case_id, trial, score FROM trials) ON trial IN (0, 1) USING max(score)"
+    assert used.sql(query).shape == (3, 3)
+
+
+def test_a_file_held_by_another_client_is_explained(used):
+    script = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
+    with python(script, used.path, stdin=-1) as holder:
+        holder.stdout.readline()
+        with pytest.raises(nb.InputError, match="held open by another"):
+            used.runs()
+        holder.communicate("\n")
+    assert len(used.runs()) == 1
+
+
+WRITER = """
+    import sys
+    import nbeval as nb
+
+    ws = nb.Workspace(sys.argv[1])
+    for number in range(6):
+        golden = ws.load_cases([{"id": i, "input": str(i), "expected": str(i)} for i in range(40)])
+        run = ws.run(golden, str, name="shared", params={"by": sys.argv[2]})
+        assert len(run.trials) == 200 and len(ws.runs()) > number
+"""
+
+
+def test_four_processes_create_and_write_one_workspace_at_once(tmp_path):
+    writers = [python(WRITER, tmp_path / "evals.duckdb", n) for n in range(4)]
+    assert [(writer.communicate(), writer.returncode)[1] for writer in writers] == [0] * 4
+    ws = nb.Workspace(tmp_path / "evals.duckdb")
+    history = ws.runs()
+    assert history["run_id"].tolist() == list(range(1, 25))
+    assert (set(history["trials"]), set(history["score"])) == ({200}, {1})
+    assert history["params"].value_counts().tolist() == [6] * 4
+    assert len(ws.sql("FROM golden_sets")) == 1
+
+
+def test_a_run_in_progress_blocks_no_reader_and_cannot_be_resumed_twice(ws):
+    started, release, golden = threading.Event(), threading.Event(), cases(ws)
+
+    def task(question):
+        started.set()
+        return release.wait()
+
+    thread = threading.Thread(target=lambda: ws.run(golden, task, name="v"))
+    thread.start()
+    started.wait()
+    other = nb.Workspace(ws.path)
+    assert other.runs()["unfinished"].tolist() == [15]
+    with pytest.raises(nb.InputError, match="still running"):
+        other.run(golden, task, name="v", resume=True)
+    release.set()
+    thread.join()
+    assert len(other["v"].trials) == 15
+
+
+def test_a_journal_stored_twice_or_torn_doubles_nothing(ws):
+    journals = {}
+
+    def task(question):
+        journals.update((path, path.read_bytes()) for path in ws.path.parent.rglob("*.jsonl"))
+        return "yes"
+
+    before = ws.run(cases(ws), task, name="v", checks=[bool], concurrency=1).trials
+    ((path, content),) = journals.items()
+    path.write_bytes(content[:-30])
+    assert ws["v"].trials.equals(before)
+    assert (len(ws["v"].grades), path.exists()) == (30, False)
