@@ -69,7 +69,7 @@ def comparison_card(found: Findings) -> Card:
             Bar(
                 label,
                 i,
-                f"{unit.change(i.estimate)} {unit.change_range(i)}",
+                unit.change_with_range(i),
                 reading,
                 TONES.get(v, "plain"),
             )

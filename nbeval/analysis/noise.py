@@ -135,10 +135,7 @@ class Noise(Shown):
             title=f"{health.name} on {count(n, 'case')}{what}",
             figure=unit.value(self.mean) + scored,
             tone="warn" if scored else "plain",
-            bars=[
-                Bar(label, i, f"{unit.value(i.estimate)} {unit.value_range(i)}", text)
-                for label, i, text in readings
-            ],
+            bars=[Bar(label, i, unit.value_with_range(i), text) for label, i, text in readings],
             summary=self._summary() if is_repeated else count(health.errors, "error"),
             sections=[self._flaky_section()],
             notes=[*self._repeat_notes(), *health.notes(), *self._measure.notes],

@@ -71,7 +71,7 @@ class Ranking(Shown):
         ]
         for row in rest[: _MAX_BARS - 1]:
             gap = Interval(row["gap"], row["low"], row["high"], self.level)
-            figure = f"{unit.value(row['score'])}, gap {unit.change(gap.estimate)} {unit.change_range(gap)}"
+            figure = f"{unit.value(row['score'])}, gap {unit.change_with_range(gap)}"
             is_behind = row["status"] == "behind"
             reading = "behind, beyond noise" if is_behind else "could be the best"
             bars.append(Bar(row["name"], gap, figure, reading, "bad" if is_behind else "plain"))

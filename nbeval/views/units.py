@@ -25,11 +25,13 @@ class Unit:
     def size(self, number: float) -> str:
         return self._digits(abs(number), "-") + self.change_suffix
 
-    def value_range(self, interval: Interval) -> str:
-        return f"[{self.value(interval.low)}, {self.value(interval.high)}]"
+    def value_with_range(self, interval: Interval) -> str:
+        ends = f"{self.value(interval.low)}, {self.value(interval.high)}"
+        return f"{self.value(interval.estimate)} [{ends}]"
 
-    def change_range(self, interval: Interval) -> str:
-        return f"[{self._digits(interval.low, '+')}, {self._digits(interval.high, '+')}]"
+    def change_with_range(self, interval: Interval) -> str:
+        ends = f"{self._digits(interval.low, '+')}, {self._digits(interval.high, '+')}"
+        return f"{self.change(interval.estimate)} [{ends}]"
 
     def _digits(self, number: float, plus: str) -> str:
         if math.isnan(number):
