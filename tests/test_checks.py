@@ -32,7 +32,8 @@ def grade(output, checks=(), **key):
         ("expected", "007", ["007"], ["7"]),
         ("expected", "Lima", [" lima.", "**Lima**", "ＬＩＭＡ"], ["", "Not Lima", "Limassol"]),
         ("expected", ["yes", "y"], ["Y", "yes"], ["no"]),
-        ("expected", {"a": [1]}, ['{ "a": [1] }', {"a": [1]}], ['{"a": []}', "{"]),
+        ("expected", [1, 2, 3], ["[1, 2, 3]", "2"], ["[3, 2, 1]", "3, 2, 1"]),
+        ("expected", {"a": [1]}, ['{ "a": [1] }', {"a": [1]}], ['{"a": [true]}', "{"]),
         (
             "fact",
             "40 to 55",

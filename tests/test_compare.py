@@ -343,3 +343,46 @@ def test_markup_in_ids_and_tags_stays_text():
     assert "<script>" not in change._repr_html_()
     assert "&lt;script&gt;" in change._repr_html_()
     assert "\x1b" not in repr(change)
+
+
+def test_grouped_cases_are_still_compared_like_with_like(ws):
+    golden = cases(ws, 20, doc="d")
+    old = ws.run(golden, "yes".format, name="old", checks=[str.isupper])
+    new = ws.run(golden, "yes".format, name="new")
+    assert nb.compare(old, new, case="doc").delta == 0
+    assert nb.noise(old, case="doc", score="expected").mean == 1
+
+
+@pytest.mark.parametrize(
+    "short",
+    [lambda output, limit: len(output) < limit, lambda output, case: len(output) < case["limit"]],
+)
+def test_a_tag_that_a_check_reads_is_part_of_the_answer_key(ws, short):
+    old, new = (
+        ws.run(cases(ws, limit=n), "yes".format, name="v", checks=[short], resume=True)
+        for n in (1, 9)
+    )
+    assert set(new.trials["score"]) == {1}
+    with pytest.raises(nb.InputError, match="3 cases answer key changed"):
+        nb.compare(old, new)
+
+
+def test_a_check_does_not_change_with_the_rest_of_a_shared_config(ws):
+    config = {"model": "a", "limit": 9}
+    checks = [lambda output: len(output) < config["limit"]]
+    old = ws.run(cases(ws), str, name="old", checks=checks)
+    config["model"] = "b"
+    assert nb.compare(old, ws.run(cases(ws), str, name="new", checks=checks)).delta == 0
+
+
+def test_a_bare_number_that_moves_is_worth_a_look_before_keeping(ws):
+    old, new = (
+        ws.run(cases(ws, 20), text.format, name=text, checks=[len]) for text in ("no, no", "yes")
+    )
+    assert "Before you keep yes, look at check len" in repr(nb.compare(old, new))
+
+
+def test_a_crashed_check_does_not_hide_what_the_calls_cost(ws):
+    run = ws.run(cases(ws), lambda q: nb.Output("yes", cost=2), name="v", checks=[lambda o: 1 / 0])
+    assert nb.noise(run, score="cost").mean == 2
+    assert "ws.regrade" in repr(run)

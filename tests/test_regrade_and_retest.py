@@ -111,3 +111,15 @@ def test_nothing_dropped_costs_nothing(ws):
     run = ws.run(cases(ws), str, name="v")
     assert ws.retest(nb.compare(run, run)).cases.empty
     assert len(ws.runs()) == 1
+
+
+@pytest.mark.parametrize(("second", "status"), [("no", "unclear"), (None, "errored")])
+def test_a_drop_that_comes_back_or_errors_is_not_cleared(ws, second, status):
+    def task(question, trial):
+        return ["yes", "no", second][trial.index if second is None else trial.index % 2].strip()
+
+    golden = cases(ws, 1)
+    change = nb.compare(
+        ws.run(golden, "yes".format, name="a", trials=2), ws.run(golden, task, name="b", trials=2)
+    )
+    assert ws.retest(change, trials=2 if second else 3).cases["status"].tolist() == [status]

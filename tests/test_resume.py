@@ -55,6 +55,17 @@ CELLS = {
     "  with open('p.txt') as f: return f.read()",
     "$PROMPT": "import os\nsetenv('PROMPT', '{text}')\ndef task(q): return os.environ['PROMPT']",
     "frame": "import pandas\nframe = pandas.DataFrame(['{text}'])\ndef task(q): return frame[0][0]",
+    "SECRETARY": "SECRETARY = {'password': 'Say {text}'}\n"
+    "def task(q): return list(SECRETARY.values())[0][4:]",
+    "code of root": "import jinja2\nT = jinja2.Template('{text}')\ndef task(q): return T.render()",
+    "class Schema": "class Schema: '{text}'\ndef task(q): return Schema.__doc__",
+    "prompt": "def task(q): return task.prompt\ntask.prompt = '{text}'",
+    "code of D.get": "class D(dict):\n  def get(self): return '{text}'\n"
+    "d = D()\ndef task(q): return d.get()",
+    "$MODE": "import os\nsetenv('MODE', '{text}')\ndef env(name): return os.getenv(name)\n"
+    "def task(q): return env('MODE')",
+    "file q.txt": "path.with_stem('q').write_text('{text}')\nNAMES = ['q.txt']\ndef task(q):\n"
+    "  with open('calls.txt', 'a') as log, open(NAMES[0]) as f: log.write(q); return f.read()",
     "task": "task = '{text}'.format",
 }
 
@@ -78,7 +89,7 @@ def test_an_edit_to_anything_the_task_reads_starts_a_new_run(
 
     assert run_cell("old").id == run_cell("old", blank_lines=3).id
     assert run_cell("new").trials["output"].tolist() == ["new"]
-    assert f"changed: {label}" in capsys.readouterr().out
+    assert label in capsys.readouterr().out.partition("changed: ")[2]
 
 
 def test_a_module_imported_inside_the_task_counts(ws, write, monkeypatch):
@@ -236,3 +247,27 @@ def test_kill_9_at_twenty_random_moments_loses_no_finished_trial(tmp_path):
     assert ws.runs()[["trials", "score"]].values.tolist() == [[2400, 1]]
     assert len(ws["v"].grades) == len(kept) == 2400
     assert len(called) <= 2400 + 20 * 4
+
+
+def test_an_agents_log_is_no_change_but_a_prompt_that_it_fills_in_is(ws):
+    class Agent:
+        def __init__(self):
+            self.log, self.prompt = ["started"], None
+
+        def __call__(self, question):
+            self.log.append(question)
+            self.prompt = self.prompt or "old"
+            return self.prompt
+
+    agent, golden = Agent(), cases(ws, 1)
+    first = ws.run(golden, agent, name="v")
+    agent("by hand")
+    assert ws.run(golden, agent, name="v", resume=True).id == first.id
+    agent.prompt = "new"
+    assert set(ws.run(golden, agent, name="v", resume=True).trials["output"]) == {"new"}
+
+
+def test_a_regrade_in_between_does_not_make_the_first_cell_pay_again(ws):
+    first = ws.run(cases(ws), str, name="v")
+    ws.regrade(first, golden=cases(ws, fact="x"))
+    assert ws.run(cases(ws), str, name="v", resume=True).id == first.id

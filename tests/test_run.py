@@ -5,6 +5,7 @@ import itertools
 import subprocess
 import threading
 import time
+import types
 import urllib.request
 from pathlib import Path
 
@@ -353,3 +354,40 @@ def test_bad_options_are_refused_before_any_call(ws, options, message):
     with pytest.raises(nb.InputError, match=message):
         ws.run(**{"golden": cases(ws), "task": calls.append, "name": "v"} | options)
     assert (calls, len(ws.runs())) == ([], 0)
+
+
+KEY = "a1b2c3d4e5f60718293a4b5c6d7e8f90"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"keys": {"azure": KEY}},
+        {"credentials": {"user": "me", "value": KEY}},
+        {"headers": [("x-api-key", KEY)]},
+        {"command": ["serve", "--api-key", KEY]},
+        {"client": types.SimpleNamespace(api_key=KEY)},
+        {"url": f"https://example.com/v1?key={KEY}"},
+    ],
+    ids=range(6),
+)
+def test_keys_are_found_wherever_settings_keep_them(ws, settings):
+    run = ws.run(
+        cases(ws, 1), lambda q: nb.Output("", metadata=settings), name="v", params=settings
+    )
+    assert KEY[:12] not in ws.sql("FROM runs, trials").to_csv() + repr(run)
+
+
+def test_a_key_is_hidden_before_a_long_error_is_cut(ws):
+    def task(question):
+        raise ValueError("x" * 3970 + " " + KEY)
+
+    assert (
+        KEY[:8]
+        not in ws.run(cases(ws, 1), task, name="v", params={"api_key": KEY}).trials["error"][0]
+    )
+
+
+def test_prose_about_passwords_is_no_key(ws):
+    password = "Use the reset link"
+    assert ws.run(cases(ws, 1), lambda q: password, name="v").trials["output"][0] == password

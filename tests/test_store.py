@@ -121,9 +121,10 @@ def test_sql_cannot_change_the_store_or_reach_other_files(tmp_path, in_memory):
     assert ws.runs()["trials"].tolist() == [15]
 
 
-def test_sql_can_pivot(used):
-    query = "PIVOT (SELECT case_id, trial, score FROM trials) ON trial IN (0, 1) USING max(score)"
-    assert used.sql(query).shape == (3, 3)
+def test_sql_can_pivot_and_give_intervals(used):
+    query = "PIVOT (SELECT case_id, trial, score FROM trials) ON trial USING max(score)"
+    assert used.sql(query).shape == (3, 6)
+    assert used.sql("SELECT INTERVAL 90 SECOND AS age")["age"][0].total_seconds() == 90
 
 
 def test_a_file_held_by_another_client_is_explained(used):

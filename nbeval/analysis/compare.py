@@ -109,7 +109,8 @@ def compare(
     """
     bootstrap = Bootstrap(level, resamples, seed)
     pairing = pair(
-        _told_apart(trials_of(baseline, "baseline", case), trials_of(candidate, "candidate", case))
+        _told_apart(trials_of(baseline, "baseline", case), trials_of(candidate, "candidate", case)),
+        case,
     )
     measured = measure(pairing, score, better, errors)
     require_direction(measured)

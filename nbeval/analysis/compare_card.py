@@ -172,6 +172,7 @@ def _part_row(label: str, part: Part, unit: Unit, sign: int = 1, extra: str = ""
     words = {"regressed": "worse, beyond noise", "fixed": "better, beyond noise", "same": "same"}
     noise = "beyond noise" if part["beyond_noise"] else "within noise"
     moved = part["status"] if sign > 0 else "worse" if part["status"] == "dropped" else "better"
+    moved = "fell" if moved == "dropped" and part["beyond_noise"] else moved
     reading = words.get(part["status"], f"{moved}, {noise}")
     move = f"{unit.value(part['baseline'])} -> {unit.value(part['candidate'])}"
     tone = TONES.get(part["status"], "plain")
@@ -238,7 +239,14 @@ def _notes(found: Findings) -> list[str]:
         names = cases.pairing.ids.gather(rest)
         notes.append(f"Also from always passing to always failing: {listed(names, 40)}.")
     if found.mostly_one_trial:
-        notes.append("One trial a case cannot measure noise, so every changed case may be noise.")
+        doubt = "One trial a case cannot measure noise, so every changed case may be noise"
+        is_clear = found.rerun[1] in ("better", "worse")
+        notes.append(doubt + ("; even so, too many moved one way for luck." if is_clear else "."))
+    notes += [
+        f"{side.name} is a regrade of run {side.record.parent}."
+        for side in cases.pairing.sides
+        if side.record and side.record.kind == "regrade"
+    ]
     notes += [note for health in found.health for note in health.notes()]
     notes += [*cases.measure.notes, *left_out_notes(cases.pairing.left_out)]
     if found.differences:
@@ -251,7 +259,9 @@ def _notes(found: Findings) -> list[str]:
 def _what_broke(found: Findings) -> list[str]:
     cases = found.cases
     sure = cases.worst_first(cases.status == REGRESSED)
-    broke = [f"check {c['check']}" for c in found.checks if c["status"] == "regressed"]
+    # Which way is up for a bare number, only the user knows.
+    moved = [c for c in found.checks if c["beyond_noise"] and c["status"] != "fixed"]
+    broke = [f"check {c['check']}" for c in moved if c["check"] != cases.measure.name]
     broke += (
         [f"case {_name(cases, sure[0])}"]
         if sure.size == 1
@@ -262,7 +272,7 @@ def _what_broke(found: Findings) -> list[str]:
 
 def _next_steps(found: Findings, broke: list[str]) -> list[str]:
     (old, new), verdict, cases = (h.name for h in found.health), found.rerun[1], found.cases
-    read = f"read what regressed ({listed(broke, 4)}); change.cases lists the worst first."
+    read = f"look at {listed(broke, 4)}; change.cases lists the worst first."
     if verdict == "incomplete":
         return [step for health in found.health if (step := health.next_step())] or [
             "Give every trial a score, or count the gaps as failures with errors='fail'."

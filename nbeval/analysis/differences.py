@@ -29,6 +29,7 @@ def differences(baseline: Trials, candidate: Trials) -> list[str] | None:
         found += [
             label for label in old.task.differences(new.task) if not label.startswith("params[")
         ]
+    found += [f"check {name}" for name in sorted(old.checks.keys() ^ new.checks.keys())]
     if old.commit and new.commit and old.commit != new.commit:
         found.append(f"commit ({old.commit[:7]} -> {new.commit[:7]})")
     return found

@@ -40,6 +40,8 @@ class Health:
             return f"Finish {self.name}: run it again with resume=True."
         if self.unfinished:
             return f"Supply the {count(self.unfinished, 'trial')} missing from {self.name}."
+        if self.check_errors and self.errors <= self.check_errors:
+            return f"Mend the check, then grade {self.name} again with no new call: ws.regrade."
         if self.errors:
             return (
                 f"Fix the errors in {self.name} and run it again, "

@@ -12,7 +12,7 @@ from nbeval.analysis.pairing import Pairing
 from nbeval.analysis.trials import UNFINISHED, Trials
 from nbeval.formats.numbers import to_numbers
 from nbeval.records.errors import InputError, listed, require_choice, suggest
-from nbeval.records.grade import grade_value, scored
+from nbeval.records.grade import grade_value, is_check_error, scored
 from nbeval.stats.scale import Scale, scale_of
 from nbeval.stats.scores import Floats, Ints, Scores, group_scores
 from nbeval.views.units import RATE, Unit, unit_for
@@ -90,7 +90,7 @@ def measure(
     if score == "score":
         tables, notes = _on_shared_checks(sides)
     elif score in checks_that_differ(sides):
-        raise _checks_differ([score])
+        raise _checks_differ({score: checks_that_differ(sides)[score]})
     as_check = [score in side.check_names and score not in side.table.columns for side in sides]
     asked = _cases_with_check(pairing, score) if any(as_check) else None
     runs = [
@@ -115,19 +115,21 @@ def require_direction(found: Measure) -> None:
         )
 
 
-def checks_that_differ(sides: Sequence[Trials]) -> list[str]:
-    """The checks that share a name across the runs, but not their content."""
+def checks_that_differ(sides: Sequence[Trials]) -> dict[str, list[str]]:
+    """The checks that share a name across the runs but not their content, with what differs."""
     first, *others = [side.record.checks for side in sides if side.record] or [{}]
-    return [
-        name
+    return {
+        name: found
         for name, old in first.items()
-        if old and any((new := other.get(name)) and old.changed(new) for other in others)
-    ]
+        for other in others
+        if old and (new := other.get(name)) and (found := old.differences(new))
+    }
 
 
-def _checks_differ(names: list[str]) -> InputError:
+def _checks_differ(checks: dict[str, list[str]]) -> InputError:
+    names = [f"{name!r} (in {listed(what, 3)})" for name, what in checks.items()]
     return InputError(
-        f"The runs were graded by different versions of {listed(map(repr, names))}, so a change "
+        f"The runs were graded by different versions of {listed(names)}, so a change "
         "in score could be the check's doing. Grade both the same way, which calls no task: "
         "ws.regrade(run, checks=...)."
     )
@@ -191,7 +193,9 @@ def _from_column(
 ) -> Measured:
     values = to_numbers(table[name], side.origin).to_numpy()
     if len(side.errors):
-        values = np.where(table["error"].is_null().to_numpy(), values, np.nan)
+        # What a call cost is known, whatever became of its checks.
+        is_known = pl.col("error").is_null() | (is_check_error() & (name in AMOUNTS))
+        values = np.where(table.select(is_known).to_series().to_numpy(), values, np.nan)
     if codes.min() >= 0:
         return Measured(codes, values, n_cases)
     rows = np.flatnonzero(codes >= 0)

@@ -214,7 +214,7 @@ def noise(
     0.5
     """
     bootstrap = Bootstrap(level, resamples, seed)
-    pairing = pair([trials_of(run, "run", case)])
+    pairing = pair([trials_of(run, "run", case)], case)
     measured = measure(pairing, score, better, errors)
     health = health_of(pairing.sides[0], measured.runs[0])
     if not health.scored:

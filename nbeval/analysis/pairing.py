@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from nbeval.analysis.trials import Trials
+from nbeval.analysis.trials import Trials, case_columns
 from nbeval.formats.ids import id_column
 from nbeval.formats.numbers import refuse_first
 from nbeval.formats.trials import input_column, refuse_repeats
-from nbeval.records.errors import InputError, count, listed
+from nbeval.records.errors import InputError, count, listed, suggest
 from nbeval.stats.scores import Ints, Mask
 
 
@@ -22,13 +22,20 @@ class Pairing:
     codes: Sequence[Ints]  # For each side, each row's code, or -1 if its case is left out.
     # The ids under "added", "removed", "input changed" and "answer key changed".
     left_out: dict[str, list[str]]
+    # Where each of `ids` is a group of cases: a row for each of those, with its group's `code`.
+    members: pl.DataFrame | None = None
 
     def codes_of(self, ids: pl.Series) -> Ints:
-        return _codes(ids, self.ids)
+        if self.members is None:
+            return _codes(ids, self.ids)
+        return np.append(self.members["code"], -1)[_codes(ids, self.members["case_id"])]
 
     @cached_property
     def facts(self) -> pl.DataFrame:
         """Each shared case's input and tags; where the runs disagree, the last one's."""
+        if self.members is not None:
+            steady = case_columns(self.members.drop("case_id").rename({"code": "case_id"}))
+            return pl.DataFrame() if steady is None else steady.sort("case_id").drop("case_id")
         columns: dict[str, pl.Series] = {}
         for side in self.sides:
             if side.cases is not None:
@@ -37,7 +44,28 @@ class Pairing:
         return pl.DataFrame(list(columns.values()))
 
 
-def pair(sides: Sequence[Trials]) -> Pairing:
+def pair(sides: Sequence[Trials], case: str = "case_id") -> Pairing:
+    if case == "case_id" or not any(side.run for side in sides):
+        return _paired(sides)
+    if not all(side.run for side in sides):
+        raise InputError("With case=, pass only runs or only tables.")
+    # Runs are held to the same inputs and answer keys first, and only then grouped.
+    single = _paired(sides)
+    tag = single.facts.get_column(case, default=None)
+    if tag is None or tag.null_count() or tag.dtype.is_nested():
+        advice = suggest(
+            case, (c.name for c in single.facts if not c.null_count() and c.name != case)
+        )
+        raise InputError(f"case={case!r} must be a tag with one value for every case. {advice}")
+    ids, (group_of,) = _factorized([tag])
+    members = pl.DataFrame([single.ids, pl.Series("code", group_of)]).hstack(
+        [c for c in single.facts if c.name not in (case, "code", "input")]
+    )
+    codes = [np.append(group_of, -1)[own] for own in single.codes]
+    return Pairing(single.sides, ids, codes, single.left_out, members)
+
+
+def _paired(sides: Sequence[Trials]) -> Pairing:
     kinds = {side.table["case_id"].dtype for side in sides}
     if len(kinds) > 1 or not all(kind == pl.String or kind.is_integer() for kind in kinds):
         sides = [_with_text_ids(side) for side in sides]
@@ -48,8 +76,10 @@ def pair(sides: Sequence[Trials]) -> Pairing:
     present = np.array([np.bincount(own, minlength=len(ids)) > 0 for own in codes])
     shared: Mask = np.logical_and.reduce(present)
     reasons = {"added": ~shared & ~present[0], "removed": ~shared & present[0]}
-    for column, reason in (("input", "input changed"), ("key", "answer key changed")):
-        reasons[reason] = shared & _differs(sides, ids, column)
+    first, *others = [set(side.record.tags_read if side.record else ()) for side in sides]
+    keys = ["key", *first.intersection(*others)]
+    for columns, reason in ((["input"], "input changed"), (keys, "answer key changed")):
+        reasons[reason] = shared & np.any([_differs(sides, ids, c) for c in columns], axis=0)
         shared = shared & ~reasons[reason]
     left_out = {
         reason: ids.filter(mask).cast(pl.String).to_list()

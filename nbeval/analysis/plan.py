@@ -12,7 +12,7 @@ from nbeval.records.shown import Shown
 from nbeval.stats.power import Outlook, variance_after
 from nbeval.stats.scores import Scores
 from nbeval.views.card import Card, Row, Section
-from nbeval.views.units import Unit, duration, money, roughly
+from nbeval.views.units import Unit, duration, money
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -36,7 +36,7 @@ class Plan(Shown):
     def _card(self) -> Card:
         more_calls = 2 * self.cases * self.cases_trials
         same = f"{count(self._cases_now, 'case')} x {count(self.trials, 'trial')}"
-        other = f"about {roughly(self.cases)} cases x {count(self.cases_trials, 'trial')}"
+        other = f"{self.cases:,} cases x {count(self.cases_trials, 'trial')}"
         rows = [
             Row(("beyond rerun noise", same, self._price(self.calls))),
             Row(("holds on new cases", other, self._price(more_calls))),

@@ -122,7 +122,7 @@ def rank(
     if not isinstance(runs, Mapping) or len(runs) < 2:
         raise InputError("nb.rank takes two or more runs by name: {'v1': v1, 'v2': v2, ...}.")
     names = sorted(runs, key=str)
-    pairing = pair([replace(trials_of(runs[n], str(n), case), name=str(n)) for n in names])
+    pairing = pair([replace(trials_of(runs[n], str(n), case), name=str(n)) for n in names], case)
     measured = measure(pairing, score, better, errors)
     require_direction(measured)
     health = [health_of(*both) for both in zip(pairing.sides, measured.runs, strict=True)]

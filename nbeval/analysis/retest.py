@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbeval.analysis.case_changes import ERRORED, REGRESSED, CaseChanges, case_changes
+from nbeval.analysis.case_changes import REGRESSED, case_changes
 from nbeval.analysis.compare import Comparison
 from nbeval.analysis.health import health_of
 from nbeval.analysis.measures import measure
@@ -22,7 +22,7 @@ _SUSPICIOUS = 0.25
 _OUTCOMES: dict[str, tuple[Tone, str]] = {
     "regressed": ("bad", "regressed"),
     "unclear": ("warn", "dropped again, but within noise"),
-    "errored": ("warn", "errors left it unscored"),
+    "errored": ("warn", "errors could hide a drop"),
     "cleared": ("good", "cleared"),
 }
 _COLUMNS = {
@@ -111,12 +111,11 @@ def retest_result(change: Comparison, baseline: Run | None, candidate: Run) -> R
         notes.append(f"{old.name} could not be called again, so its stored trials stand in.")
     for side, run in list(zip(pairing.sides, measured.runs, strict=True))[baseline is None :]:
         notes += health_of(side, run).notes()
-    undecided = _mostly_errors(fresh)
-    status = np.select(
-        [blamed, undecided, fresh.p_worse <= _SUSPICIOUS],
-        ["regressed", "errored", "unclear"],
-        "cleared",
-    )
+    earlier = first.pairing.codes_of(pairing.ids)
+    has_errors = measured.runs[1].gaps + measured.runs[0].gaps * (baseline is not None) > 0
+    came_back = (fresh.delta - first.delta[earlier]) * measured.sign <= 1e-12
+    doubts = [blamed, has_errors, came_back | (fresh.p_worse <= _SUSPICIOUS)]
+    status = np.select(doubts, ["regressed", "errored", "unclear"], "cleared")
     table = pl.DataFrame(
         {
             "case_id": pairing.ids,
@@ -124,7 +123,7 @@ def retest_result(change: Comparison, baseline: Run | None, candidate: Run) -> R
             "candidate": measured.runs[1].scores.means,
             "delta": fresh.delta,
             "status": status,
-            "first": [first.move(case) for case in first.pairing.codes_of(pairing.ids)],
+            "first": [first.move(case) for case in earlier],
             "fresh": [fresh.move(case) for case in range(status.size)],
         },
         nan_to_null=True,
@@ -133,8 +132,3 @@ def retest_result(change: Comparison, baseline: Run | None, candidate: Run) -> R
     return Retest(
         _table=table.sort(*order, "case_id"), _notes=tuple(notes), _frames=candidate.frames
     )
-
-
-def _mostly_errors(fresh: CaseChanges) -> np.ndarray:
-    crashed = [run.gaps >= run.scores.counts for run in fresh.measure.runs]
-    return np.asarray((fresh.status == ERRORED) | crashed[0] | crashed[1])

@@ -58,7 +58,8 @@ def _checks(side: Trials) -> Section:
             (
                 clip(name, 60),
                 (RATE if is_rate else unit_for("", mean)).value(mean),
-                count(cases, "case"),
+                count(cases, "case")
+                + ("" if is_rate else "; not in the score, having no pass_at="),
             )
         )
         for name, mean, is_rate, cases in checks.iter_rows()

@@ -1,6 +1,6 @@
 """A run or a table, as the one shape that every analysis reads."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -70,14 +70,9 @@ class Trials:
 
 
 def trials_of(source: RunOrTable, name: str, case: str) -> Trials:
-    """`name` is for a table; a run keeps its own."""
+    """`name` and `case` are for a table. A run has its own name, and is grouped once paired."""
     if isinstance(source, Run):
-        trials = _from_run(source)
-        if case == "case_id":
-            return trials
-        tags = trials.golden
-        table = trials.table if tags is None else trials.table.join(tags, on="case_id")
-        return replace(_from_table(table, source.name, source.frames, case), run=source)
+        return _from_run(source)
     if (kind := frame_kind(source)) is None:
         advice = "Get a run by name with ws[name], or load a file with ws.load_run."
         raise InputError(

@@ -2,24 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 HIDDEN = "[hidden]"
 
 _SECRET_NAME = re.compile(
-    r"(?i)api.?key|secret|passw(or)?d|authorization|credential|cookie"
-    r"|(access|auth|api|bearer|private|session).?(token|key)"
+    r"(?i)(api.?key|secret|passw(or)?d|authorization|credential|cookie"
+    r"|(access|auth|api|bearer|private|session|secret).?(token|key))s?\W*$"
 )
 # These also name harmless things (`stop_token`, `sort_key`), so the value has to look the part.
-_MAYBE_SECRET_NAME = re.compile(r"(?i)(key|token|auth|pass|pwd)s?\W*$")
+_MAYBE_SECRET_NAME = re.compile(
+    r"(?i)(key|token|auth|pass|pwd)s?\W*$|api.?key|(?<![a-z])secret(?![a-z])"
+)
 _KEY_LIKE = re.compile(r"(?=.*[\d-])[\w.=/+:~-]{12,}|[A-Za-z]{20,}")
+_ONE_WORD = re.compile(r"(?:Bearer |Basic |Token )?(\S+)\s*")  # Prose is a prompt, not a key.
 _SHORTEST = 8  # A shorter value would match ordinary words.
 
 _KEY_SHAPES = re.compile(
     r"(?<![A-Za-z0-9])(?:sk|pk|rk|gsk|xai|pplx|hf|r8|gh[pousr]|github_pat|xox[abp])[-_][\w*-]{12,}"
     r"|\bAIza[\w-]{30,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"
-    r"|(?<=[Bb]earer )(?=[\w.=/+~-]*[\d_-])[\w.=/+~-]{8,}"
+    r"|(?<=: Basic )[\w=/+]{8,}|(?<=[Bb]earer )(?=[\w.=/+~-]*[\d_-])[\w.=/+~-]{8,}"
     r"|(?<=://)[^\s/:@]{1,200}:[^\s/@]{1,200}(?=@)"
 )
 _LABELLED = re.compile(
@@ -34,7 +37,7 @@ def is_secret(name: str, value: object) -> bool:
     >>> is_secret("api_key", "abc"), is_secret("stop_token", "<|end|>")
     (True, False)
     """
-    if not isinstance(value, str) or not value:
+    if not isinstance(value, str) or not _ONE_WORD.fullmatch(value):
         return False
     if _SECRET_NAME.search(name):
         return True
@@ -54,7 +57,8 @@ class Secrets:
             for name, value in os.environ.items()
             if is_secret(name, value) and _KEY_LIKE.fullmatch(value) and value[0] != "/"
         ]
-        every = {v.removeprefix("Bearer ") for v in (*values, *ambient) if len(v) >= _SHORTEST}
+        words = (value.split()[-1] for value in (*values, *ambient))
+        every = {word for word in words if len(word) >= _SHORTEST}
         self.values = sorted(every, key=len, reverse=True)
 
     def without_known(self, text: str) -> str:
@@ -68,25 +72,32 @@ class Secrets:
         """For errors and settings: also hides whatever has the shape of a key."""
         return _LABELLED.sub(rf"\1{HIDDEN}", _KEY_SHAPES.sub(HIDDEN, self.without_known(text)))
 
-    def cleaned(self, value: Any, name: str = "") -> Any:
+    def cleaned(self, value: Any) -> Any:
         """A JSON value with each key in it hidden."""
-        if isinstance(value, dict):
-            return {key: self.cleaned(item, key) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.cleaned(item, name) for item in value]
-        if is_secret(name, value):
-            return HIDDEN
-        return self.without_any(value) if isinstance(value, str) else value
+        return _with_texts(value, lambda text, is_key: HIDDEN if is_key else self.without_any(text))
 
 
-def secrets_in(value: object, name: str = "") -> list[str]:
-    """The keys anywhere in a nested setting."""
-    if isinstance(value, Mapping):
-        return [found for key, item in value.items() for found in secrets_in(item, str(key))]
-    if isinstance(value, list | tuple):
-        return [found for item in value for found in secrets_in(item, name)]
-    return (
-        [value]
-        if isinstance(value, str) and (is_secret(name, value) or has_key_shape(value))
-        else []
-    )
+def secrets_in(value: object) -> list[str]:
+    """The keys anywhere in a JSON value."""
+    found: list[str] = []
+    _with_texts(value, lambda text, is_key: found.append(text) if is_key else None)
+    return found
+
+
+def _with_texts(
+    value: Any, change: Callable[[str, bool], Any], name: str = "", above: str = ""
+) -> Any:
+    """`value` with `change` applied to each text, and told whether that text is a key."""
+    if isinstance(value, dict):
+        return {key: _with_texts(item, change, key, name) for key, item in value.items()}
+    if isinstance(value, list):
+        # In a header pair or a command line, a value follows its name.
+        before = [item if isinstance(item, str) and len(item) < 40 else "" for item in ["", *value]]
+        return [
+            _with_texts(item, change, label or name, name)
+            for label, item in zip(before, value, strict=False)
+        ]
+    if not isinstance(value, str):
+        return value
+    inherited = is_secret(above, value) and bool(_KEY_LIKE.fullmatch(value))
+    return change(value, is_secret(name, value) or inherited or has_key_shape(value))

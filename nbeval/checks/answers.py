@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from nbeval.checks.check import Check
-from nbeval.checks.matching import Phrase, as_number, folded, numbers_in
+from nbeval.checks.matching import Phrase, as_number, folded, numbers_in, same_json
 from nbeval.records.errors import clip, listed
 from nbeval.records.grade import PASS, Grade, fail
 from nbeval.records.values import to_json, to_text
@@ -18,9 +18,17 @@ def expected_check(expected: Any) -> Check:
     if isinstance(expected, str):
         return Check("expected", _is_answer(expected), spec={})
     choices = [_is_answer(to_text(c)) for c in expected] if isinstance(expected, list) else []
+    is_numeric = bool(choices) and all(as_number(to_text(c)) is not None for c in expected)
 
     def test(output: str) -> Grade:
-        if any(choice(output) for choice in choices) or _parsed(output) == expected:
+        data = _parsed(output)
+        # Of a list of numbers, "3, 2, 1" is not one.
+        is_one_answer = not isinstance(data, list) and not (
+            is_numeric and len(numbers_in(output)) > 1
+        )
+        if same_json(data, expected) or (
+            is_one_answer and any(choice(output) for choice in choices)
+        ):
             return PASS
         wanted = f"{'one of ' if choices else ''}{clip(to_json(expected))}"
         return fail(f"expected {wanted}, got {clip(output)!r}")
@@ -48,7 +56,9 @@ def _is_answer(expected: str) -> Callable[[str], Grade]:
         if number is not None:
             return _is_number(output, number)
         got = _bare(output)
-        if got == wanted or (expected[:1] in "[{" and _parsed(output) == _parsed(expected)):
+        if got == wanted or (
+            expected[:1] in "[{" and same_json(_parsed(output), _parsed(expected))
+        ):
             return PASS
         reason = f"expected {clip(expected)!r}, got {clip(output)!r}"
         if wanted and wanted in got and Phrase(wanted).is_in(got):

@@ -1,5 +1,6 @@
 """What a check is, and how whatever it returns becomes a grade."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable, Mapping
@@ -34,11 +35,19 @@ class Check:
     def __repr__(self) -> str:
         return f"<check {self.name}>"
 
+    @property
+    def asks_for(self) -> list[str]:
+        """The fields of a case that it reads. A default other than None is its own setting."""
+        wants = [] if self.spec is not None else self._wants
+        return [p.name for p in wants if p.default is p.empty or p.default is None]
+
     def bind(self, case: Case) -> Bound:
         """The test, with whatever it asks of the case filled in."""
         if self.spec is not None:
             return self.test
         test, asked = self.test, self._arguments(case) if self._wants else {}
+        if any(isinstance(value, list | dict) for value in asked.values()):
+            test = _with_copies(test)
         # A task that returned data has its checks see that data, not its JSON.
         return lambda output: test(output if output.value is None else output.value, **asked)
 
@@ -98,9 +107,7 @@ class Check:
                     f"not have. {suggest(parameter.name, list(offered)[1:])} "
                     "If only some cases have it, give the parameter a default."
                 )
-        # A default other than None is the check's own setting, which no tag may override.
-        wanted = [p.name for p in self._wants if p.default is p.empty or p.default is None]
-        return {name: offered[name] for name in wanted if name in offered}
+        return {name: offered[name] for name in self.asks_for if name in offered}
 
 
 def check(
@@ -126,6 +133,11 @@ def check(
     return replace(
         made, name=name or made.name, pass_at=made.pass_at if pass_at is None else pass_at
     )
+
+
+def _with_copies(test: Callable[..., Any]) -> Callable[..., Any]:
+    """A check that pops from its reference must not change the next trial's."""
+    return lambda output, **asked: test(output, **copy.deepcopy(asked))
 
 
 def _negated(name: str) -> str:

@@ -95,3 +95,12 @@ def _value(match: re.Match[str]) -> Decimal:
         digits = match["plain"] or re.sub(r"[^\d.]", "", match["grouped"])
     value = Decimal(f"-{digits}" if match["sign"] else digits)
     return value / Decimal(match["divisor"]) if match["divisor"] else value
+
+
+def same_json(one: object, other: object) -> bool:
+    """Equal as JSON values, where 1 is 1.0 but is not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same_json, one, other))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)

@@ -60,6 +60,13 @@ def grade_value() -> pl.Expr:
     return decided.when(status.is_null()).then("score")
 
 
+def is_check_error() -> pl.Expr:
+    """Whether a trial's error came from its checks, and so says nothing against its output."""
+    return (
+        pl.col("error").str.contains(r"^(check .* crashed: |timeout: its checks)").fill_null(False)
+    )
+
+
 def scored(trials: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
     """`trials` with the score that `grades` give: 0 if any check failed, 1 if all passed.
 

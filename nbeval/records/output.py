@@ -121,7 +121,7 @@ def to_output(value: object) -> Output:
     output = str.__new__(Output, "" if value is None else to_text(value))
     if isinstance(value, Output):
         vars(output).update(vars(value))
-    elif not isinstance(value, str | None):
+    elif not isinstance(value, str | bytes | None):
         output.value = value
     return output
 

@@ -1,6 +1,6 @@
 """A run: what was recorded about it, and its tables."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
@@ -53,6 +53,7 @@ class RunRecord:
     task: Fingerprint | None = None
     # A check that another tool ran has a name but no fingerprint.
     checks: Mapping[str, Fingerprint | None] = field(default_factory=dict)
+    tags_read: Sequence[str] = ()  # By its checks.
     # The name and type of each further column that a loaded run brought along.
     extras: Mapping[str, str] = field(default_factory=dict)
 

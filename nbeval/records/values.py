@@ -47,6 +47,10 @@ def _plain(value: Any) -> Any:
         return sorted(value, key=str)
     if isinstance(value, tuple):
         return list(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if " object at 0x" in str(value) and getattr(value, "__dict__", None):
+        return {name: item for name, item in vars(value).items() if not name.startswith("_")}
     return value.tolist() if hasattr(value, "tolist") else storable(str(value))
 
 

@@ -4,39 +4,31 @@ import dis
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 from nbeval.records.values import digest
 
+# What code does next with a value that it has loaded: "log", "write", ("key", name) or "read".
+Use: TypeAlias = str | tuple[str, str]
+
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _LOGGING = {"append", "add", "extend", "put", "write"}
-_READING = {"read", "read_text", "read_bytes", "readlines", "load", "safe_load", "read_csv"}
-_WRITING = {"write", "write_text", "write_bytes", "writelines", "touch", "mkdir", "dump"}
+_WRITING = {"write_text", "write_bytes", "touch", "mkdir", "unlink"}
+_READING = {"open", "read_text", "read_bytes", "load", "read_csv", "get_template"}
 
 
 @dataclass(frozen=True)
 class Usage:
-    # Each outer name that the code loads, with the attributes that it goes on to ask for.
-    loads: Mapping[str, set[str | None]] = field(default_factory=dict)
+    variables: Mapping[str, set[Use]] = field(default_factory=dict)  # Globals and closures.
+    attributes: Mapping[str, set[Use]] = field(default_factory=dict)
+    texts: Mapping[str, set[Use]] = field(default_factory=dict)
     names: tuple[str, ...] = ()
-    texts: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()
 
-    def only_logs_to(self, name: str) -> bool:
-        return self.loads.get(name, {None}) <= _LOGGING
-
-    def reads_file(self, name: str) -> bool:
-        return not _READING.isdisjoint(self.loads.get(name, ()))
-
     @property
-    def writes_files(self) -> bool:
-        opens_to_write = "open" in self.names and not {"a", "w", "ab", "wb"}.isdisjoint(self.texts)
-        return opens_to_write or not _WRITING.isdisjoint(self.names)
-
-    @property
-    def only_reads_files(self) -> bool:
-        return not _READING.isdisjoint(self.names) and not self.writes_files
+    def reads_files(self) -> bool:
+        return not _READING.isdisjoint(self.names)
 
     @property
     def reads_environment(self) -> bool:
@@ -49,18 +41,36 @@ def usage_of(code: CodeType) -> Usage:
     steps = [
         s for inner in codes for s in dis.get_instructions(inner) if s.opname != "EXTENDED_ARG"
     ]
-    loads: dict[str, set[str | None]] = {}
-    for step, after in pairwise(steps):
+    variables: dict[str, set[Use]] = {}
+    attributes: dict[str, set[Use]] = {}
+    texts: dict[str, set[Use]] = {}
+    for index, step in enumerate(steps):
         is_outer = step.opname == "LOAD_DEREF" and step.argval in code.co_freevars
         if is_outer or step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            is_attribute = after.opname in ("LOAD_ATTR", "LOAD_METHOD")
-            loads.setdefault(step.argval, set()).add(after.argval if is_attribute else None)
-    return Usage(
-        loads,
-        tuple(dict.fromkeys(name for inner in codes for name in inner.co_names)),
-        tuple(c for inner in codes for c in inner.co_consts if isinstance(c, str)),
-        tuple(step.argval for step in steps if step.opname == "IMPORT_NAME"),
-    )
+            found = variables
+        elif step.opname in _ATTRIBUTE_LOADS:
+            found = attributes
+        elif step.opname == "LOAD_CONST" and isinstance(step.argval, str):
+            found = texts
+        else:
+            continue
+        found.setdefault(step.argval, set()).add(_use(steps[index + 1 : index + 4]))
+    names = tuple(dict.fromkeys(name for inner in codes for name in inner.co_names))
+    imports = tuple(step.argval for step in steps if step.opname == "IMPORT_NAME")
+    return Usage(variables, attributes, texts, names, imports)
+
+
+def _use(following: list[dis.Instruction]) -> Use:
+    first, *rest = following
+    if first.opname in _ATTRIBUTE_LOADS and first.argval in _LOGGING | _WRITING:
+        return "log" if first.argval in _LOGGING else "write"
+    is_subscript = bool(rest) and (rest[0].opname == "BINARY_SUBSCR" or rest[0].argrepr == "[]")
+    if is_subscript and first.opname == "LOAD_CONST" and isinstance(first.argval, str):
+        return "key", first.argval
+    if first.opname in _ATTRIBUTE_LOADS and first.argval == "open" and rest:
+        first = rest[0]
+    is_mode = first.opname == "LOAD_CONST" and first.argval in ("a", "w", "ab", "wb", "a+")
+    return "write" if is_mode else "read"
 
 
 def code_digest(code: CodeType) -> str:

@@ -196,7 +196,7 @@ class Engine:
                 if trial:
                     trial.clean_up()
             failed = blank | {"seconds": time.perf_counter() - started}
-            failed["error"] = self._secrets.without_any(grading.describe(error))
+            failed["error"] = grading.describe(error, self._secrets)
             if not faults.is_transient(error):
                 return failed
             if not await self._wait_to_retry(worker, error, attempt, failed):

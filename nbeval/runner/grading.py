@@ -4,12 +4,14 @@ import inspect
 import traceback
 from pathlib import Path
 
+import orjson
+
 from nbeval.calls import loop
 from nbeval.calls.secrets import Secrets
 from nbeval.checks.suite import Suite
 from nbeval.records.grade import PASS, Grade
 from nbeval.records.output import Output, details_of, restored
-from nbeval.records.values import storable
+from nbeval.records.values import storable, to_json
 from nbeval.store.journal import Entry
 
 USAGE = ("seconds", "input_tokens", "output_tokens", "cost")
@@ -28,7 +30,7 @@ def grade(output: Output, suite: Suite, secrets: Secrets) -> list[Grade]:
                     result = loop.submit(result).result()
                 result = check.grade(result)
         except (Exception, SystemExit) as error:
-            result = Grade("error", None, describe(error))
+            result = Grade("error", None, describe(error, secrets))
         if result.reason is not None:
             # A built-in check only quotes the output and the case, which are kept as they are.
             hide = secrets.without_any if check.spec is None else secrets.without_known
@@ -38,9 +40,10 @@ def grade(output: Output, suite: Suite, secrets: Secrets) -> list[Grade]:
     return grades
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException, secrets: Secrets) -> str:
     """An exception's type and message, and the last line of the user's that it came through."""
-    message = "".join(traceback.format_exception_only(error)).strip()[:_MAX_MESSAGE]
+    message = "".join(traceback.format_exception_only(error)).strip()[: 10 * _MAX_MESSAGE]
+    message = secrets.without_any(message)[:_MAX_MESSAGE]
     frames = [
         (Path(frame.f_code.co_filename), frame.f_code.co_name, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -64,6 +67,8 @@ def to_entry(case_id: str, trial: int, output: Output, secrets: Secrets) -> Entr
     if len(held := vars(output)) == 1:  # Plain text, which has only its time.
         return entry
     entry |= {name: held[name] for name in USAGE if name in held}
+    if output.metadata:  # Often a whole request, with its headers.
+        output.metadata = secrets.cleaned(orjson.loads(to_json(output.metadata)))
     details = details_of(output)
     return entry | {
         "truncated": output.truncated,

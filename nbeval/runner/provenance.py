@@ -3,7 +3,7 @@
 import inspect
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -11,6 +11,7 @@ import orjson
 
 from nbeval.calls.secrets import Secrets, secrets_in
 from nbeval.checks.check import Check
+from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError
 from nbeval.records.fingerprint import ANY_VALUE, Fingerprint
 from nbeval.records.values import digest, to_json, to_text
@@ -36,10 +37,20 @@ class Provenance:
         self._recipe = recipe
         self._task = None if recipe.task is None else Reads(recipe.task)
         self._checks = {c.name: Reads(c.test) for c in recipe.checks if c.spec is None}
-        self._params = _recorded(recipe.params)
-        walks = [walk for walk in (self._task, *self._checks.values()) if walk]
-        self.secrets = Secrets([*secrets_in(self._params), *(s for w in walks for s in w.secrets)])
+        found: list[str] = []
+        self._params = _recorded(recipe.params, found)
+        found += [s for walk in (self._task, *self._checks.values()) if walk for s in walk.secrets]
+        self.secrets = Secrets([*secrets_in(self._params), *found])
         self.params: dict[str, Any] = self.secrets.cleaned(self._params)
+
+    def tags_read(self, golden: GoldenSet) -> list[str]:
+        """The tags that a check asks for, which makes them part of the answer key."""
+        asked = {name for check in self._recipe.checks for name in check.asks_for}
+        if not asked.isdisjoint(("case", "c")):
+            asked |= {text for walk in self._checks.values() for text in walk.texts}
+        return sorted(
+            {name for case in golden for name in case.tags if name in asked} if asked else ()
+        )
 
     def task(self) -> Fingerprint | None:
         if self._task is None:
@@ -80,14 +91,14 @@ def _drift(before: Reads, after: Reads) -> dict[str, str]:
     """What the run itself changed. Counters, logs and caches may hold anything from then on."""
     return {
         label: ANY_VALUE
-        if label in before.counters or label not in before.parts
+        if label in before.counters or (label not in before.parts and label.endswith("]"))
         else after.parts.get(label, "")
         for label in before.parts | after.parts
         if before.parts.get(label) != after.parts.get(label)
     }
 
 
-def _recorded(params: Mapping[str, Any]) -> dict[str, Any]:
+def _recorded(params: Mapping[str, Any], secrets: list[str]) -> dict[str, Any]:
     """Params as JSON values, with a hash beside each prompt and file."""
     recorded: dict[str, Any] = {}
     for key, value in params.items():
@@ -102,24 +113,36 @@ def _recorded(params: Mapping[str, Any]) -> dict[str, Any]:
             ):
                 recorded[f"{name}_text"] = path.read_text(encoding="utf-8", errors="replace")
         else:
-            recorded[name] = orjson.loads(to_json(_by_content(value)))
+            recorded[name] = orjson.loads(to_json(_by_content(value, secrets)))
             if "prompt" in name.lower() and isinstance(value, str | list):
                 recorded[f"{name}_hash"] = digest(to_text(recorded[name]))
     return recorded
 
 
-def _by_content(value: Any) -> Any:
+def _by_content(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, PurePath):
         return {"file": value.name, "hash": _file_digest(Path(value))}
     if isinstance(value, Mapping):
-        return {key: _by_content(item) for key, item in value.items()}
+        return {key: _by_content(item, secrets) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_by_content(item) for item in value]
-    if " at 0x" in (text := to_text(value)) and not isinstance(value, str):
-        # An object's address differs in every process; what it holds does not.
-        held = Fingerprint(Reads(value).parts).digest
-        return f"{text.partition(' at 0x')[0]} {held}>"
-    return value
+        return [_by_content(item, secrets) for item in value]
+    if (
+        isinstance(value, str | int | float | None)
+        or is_dataclass(value)
+        or hasattr(value, "model_dump")
+    ):
+        return value
+    if hasattr(value, "tolist") or isinstance(value, set | frozenset):
+        return value
+    reads = Reads(value)
+    secrets += reads.secrets
+    text = str(value)
+    # An object's address differs in every process; what it holds does not.
+    return (
+        f"{text.partition(' at 0x')[0]} {Fingerprint(reads.parts).digest}>"
+        if " at 0x" in text
+        else text
+    )
 
 
 def _file_digest(path: Path) -> str:

@@ -26,14 +26,15 @@ _NAMESPACES = {"SimpleNamespace", "Namespace", "Template"}
 _STDLIB = sysconfig.get_path("stdlib")
 _MAX_DEPTH = 40
 _MAX_NAMED_KEYS = 40
+_MAX_TEXTS = 5000
 
-_WRAPPED = ("__wrapped__", "func", "fn", "function")
+_WRAPPED = ("__wrapped__", "func", "fn", "function", "root_render_func")  # The last is Jinja's.
 _PER_PROCESS = re.compile(r"(?i)^_|(^|_)(u?u?id|pid|port|at|time|timestamp|count)$")
 _SETTING = re.compile(
     r"(?i)prompt|instruction|template|model|temperature|top_[pk]|max_\w*tokens|settings"
     r"|^_?(system|messages|steps|first|middle|last|bound|kwargs|llm|content)$"
 )
-_FILE_NAME = re.compile(r"[^\n\0]{1,250}\.\w{1,8}")
+_FILE_NAME = re.compile(r"[^\n\0]+\.[a-z]\w{0,7}(?<!\.log)")
 
 
 class Reads:
@@ -43,10 +44,12 @@ class Reads:
         self.parts: dict[str, str] = {}
         self.shown: dict[str, str] = {}
         self.secrets: list[str] = []
-        self.counters: set[str] = set()  # Labels of numbers and empty values.
+        self.counters: set[str] = set()  # Labels that may be counters, logs or caches.
+        self.texts: dict[str, None] = {}  # Each short text in the code and its values.
         self._seen: dict[int, Any] = {}
         self._waiting: deque[tuple[str, FunctionType]] = deque()
-        self._reading_files = True
+        self._usages: list[bytecode.Usage] = []
+        self._written: set[str] = set()  # Files that the code writes to differ after every call.
         root = function
         while isinstance(root, partial):
             root = root.func
@@ -58,37 +61,54 @@ class Reads:
             self._note("task", function)
         while self._waiting:
             self._function(*self._waiting.popleft())
+        self._drop_logs()
+        self._named_outside()
 
     def _function(self, label: str, function: FunctionType) -> None:
-        code = function.__code__
-        is_own = self._is_own(function.__globals__.get("__name__"), code.co_filename)
+        code, scope = function.__code__, function.__globals__
+        is_own = self._is_own(scope.get("__name__"), code.co_filename)
         self._put(label, bytecode.code_digest(code) if is_own else digest(code.co_qualname))
-        values = bytecode.closure(function)
-        if "__wrapped__" in vars(function):
-            values["wrapped function"] = vars(function)["__wrapped__"]
         usage = bytecode.usage_of(code) if is_own else bytecode.Usage()
-        if is_own:
-            scope = function.__globals__
-            values = {n: scope[n] for n in usage.loads if n in scope} | values
-            values |= bytecode.defaults(function)
+        values = {name: scope[name] for name in usage.variables if name in scope}
+        values |= bytecode.closure(function) | (bytecode.defaults(function) if is_own else {})
+        values |= {
+            n: v
+            for n, v in vars(function).items()
+            if n == "__wrapped__" or (is_own and n[0] != "_")
+        }
+        self._usages.append(usage)
+        self.texts |= dict.fromkeys(usage.texts)
+        self._written |= {text for text, uses in usage.texts.items() if "write" in uses}
         for name in usage.imports:
-            self._imported(name, function.__globals__.get("__package__"))
+            self._imported(name, scope.get("__package__"))
         for name, value in values.items():
-            if not usage.only_logs_to(name):
-                # A file that the function itself writes to differs after every call.
-                self._reading_files = not usage.writes_files or usage.reads_file(name)
+            uses = usage.variables.get(name, {"read"})
+            keys = [use[1] for use in uses if isinstance(use, tuple)]
+            if "write" in uses and isinstance(value, str | PurePath):
+                self._written.add(str(value))
+            if len(keys) == len(uses) and type(value) is dict:
+                for key in sorted(keys):  # The rest of a shared config is somebody else's.
+                    self._note(f"{name}[{key!r}]", value.get(key), 1)
+            elif uses != {"log"}:
                 self._read(name, value, usage.names)
-        self._reading_files = True
-        self._named_outside([*usage.texts, *(v for v in values.values() if type(v) is str)], usage)
 
-    def _named_outside(self, texts: list[str], usage: bytecode.Usage) -> None:
-        """The environment variables and files that a function names in plain text."""
-        for text in texts:
+    def _drop_logs(self) -> None:
+        """Forget the attributes that the code only ever appends to."""
+        uses = [pair for usage in self._usages for pair in usage.attributes.items()]
+        logs = {name for name, _ in uses} - {name for name, how in uses if how != {"log"}}
+        for label in [f"{owner}.{name}" for owner in ("task", "self") for name in logs]:
+            self.parts.pop(label, None)
+
+    def _named_outside(self) -> None:
+        """The environment variables and files that are named anywhere in the code or its values."""
+        reads_environment = any(usage.reads_environment for usage in self._usages)
+        reads_files = any(usage.reads_files for usage in self._usages)
+        for text in list(self.texts):
             if has_key_shape(text):
                 self.secrets.append(text)
-            elif usage.reads_environment and re.fullmatch(r"[A-Z][A-Z\d_]+", text):
+            elif reads_environment and re.fullmatch(r"[A-Z][A-Z\d_]+", text):
                 self._note(f"${text}", environ.get(text))
-            elif usage.only_reads_files and _FILE_NAME.fullmatch(text):
+            elif reads_files and _FILE_NAME.fullmatch(text) and text not in self._written:
                 self._put(f"file {PurePath(text).name}", path_digest(Path(text)) or "")
 
     def _read(self, label: str, value: Any, names: Sequence[str], depth: int = 0) -> None:
@@ -135,8 +155,8 @@ class Reads:
             is_model = type(value) is str and "model" in label.lower() and len(value) <= 80
             if isinstance(value, int | float) or (is_model and text != HIDDEN):
                 self.shown[label] = str(value)
-        is_empty = isinstance(value, str | list | dict | set | deque) and not value
-        if is_empty or isinstance(value, int | float | None):
+        is_empty = isinstance(value, list | dict | set | deque) and not value
+        if is_empty or isinstance(value, int | float):
             self.counters.add(label)
 
     def _describe(self, value: Any, name: str, depth: int, above: frozenset[int]) -> str:
@@ -146,13 +166,15 @@ class Reads:
         if isinstance(value, str) and (is_secret(name, value) or has_key_shape(value)):
             self.secrets.append(value)
             return HIDDEN  # So a rotated key is no change of task.
+        if isinstance(value, str) and len(value) < 250 and len(self.texts) < _MAX_TEXTS:
+            self.texts[value] = None
         kind = type(value)
         if isinstance(value, _SCALARS) or kind.__module__ in _VALUE_MODULES:
             return repr(value)
         if depth > _MAX_DEPTH or id(value) in above:
             return "..."
         if isinstance(value, PurePath):
-            return (self._reading_files and path_digest(Path(value))) or value.name
+            return (_is_read(value, self._written) and path_digest(Path(value))) or value.name
         if isinstance(value, FunctionType | type):
             return self._visit(value)
         if (items := self._items(value)) is None:
@@ -163,6 +185,7 @@ class Reads:
         return digest(f"{kind.__name__} {ordered}")
 
     def _items(self, value: Any) -> list[tuple[str, Any]] | None:
+        fields = self._fields(value)
         if isinstance(value, list | tuple | set | frozenset | deque | range):
             return [("", item) for item in list(value)]
         if isinstance(value, dict) or type(value).__name__ == "mappingproxy":
@@ -177,12 +200,13 @@ class Reads:
         if inspect.isbuiltin(value) or inspect.ismethoddescriptor(value):
             owner = getattr(value, "__self__", None)  # As in `TEMPLATE.format` or `ANSWERS.get`.
             return [("", getattr(value, "__name__", "")), ("", owner)]
-        fields = self._fields(value)
         return None if fields is None else list(fields.items())
 
     def _fields(self, value: Any) -> dict[str, Any] | None:
         """The settings that a dict or an object holds; None for anything else."""
         kind = type(value)
+        if isinstance(value, dict | list | tuple) and self._is_own_class(kind):
+            self._visit(kind)
         if isinstance(value, dict):
             return dict(value) if all(isinstance(key, str) for key in list(value)) else None
         plain = (*_SCALARS, list, tuple, set, frozenset, deque, enum.Enum, PurePath, partial)
@@ -232,7 +256,7 @@ class Reads:
                     self._note(f"{name}.{attribute}", member)
             # A schema's descriptions and field names are part of the prompt.
             schema = {n: repr(f) for n, f in vars(base).get("__pydantic_fields__", {}).items()}
-            self._put(f"class {name}", digest(re.sub(r" at 0x\w+", "", str(schema))))
+            self._put(f"class {name}", digest(re.sub(r" at 0x\w+", "", f"{base.__doc__} {schema}")))
         return name
 
     def _put(self, label: str, value: str) -> str:
@@ -252,7 +276,7 @@ class Reads:
         top = (module or "").partition(".")[0]
         if top == "nbeval":
             return module == "nbeval.demo.assistant"
-        if top == "__main__":
+        if top == "__main__" or file == "<template>":
             return True
         in_stdlib = file is None or file.startswith((_STDLIB, "<frozen", "built-in", "frozen"))
         if in_stdlib and top in sys.stdlib_module_names:
@@ -260,10 +284,14 @@ class Reads:
         return top == self._package or "-packages" not in (file or "")
 
 
+def _is_read(path: PurePath, written: set[str]) -> bool:
+    return str(path) not in written and path.suffix != ".log"
+
+
 def _is_setting(name: str, value: object) -> bool:
     """Whether an attribute of a library's object (an agent, a chain) is more than its plumbing."""
     values = value if type(value) is tuple else (value,)
-    is_plain = all(type(item) in _SCALARS for item in values)
+    is_plain = all(type(v) in _SCALARS or type(v).__name__ == "ndarray" for v in values)
     return bool(_SETTING.search(name) or (is_plain and not _PER_PROCESS.search(name)))
 
 

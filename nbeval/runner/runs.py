@@ -30,6 +30,13 @@ class Setup:
         self.has_checks = any(suite.names for suite in self.suites.values())
         self.provenance = Provenance(recipe)
 
+    def grading_fields(self) -> dict[str, Any]:
+        """What a run's record says of how it was graded."""
+        return {
+            "checks": self.provenance.checks(),
+            "tags_read": self.provenance.tags_read(self.golden),
+        }
+
 
 def new_record(name: str, kind: RunKind, **fields: Any) -> RunRecord:
     if not isinstance(name, str) or not name.strip():
@@ -49,7 +56,7 @@ def start(store: Store, setup: Setup, record: RunRecord, earlier: object) -> Run
         dirty=dirty,
         params=setup.provenance.params,
         task=setup.provenance.task(),
-        checks=setup.provenance.checks(),
+        **setup.grading_fields(),
     )
     return finish(store, setup, store.add_run(record, setup.golden), is_new=True)
 
@@ -83,7 +90,24 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
     return record
 
 
-def reason_not_to_resume(last: RunRecord, setup: Setup, trials: int) -> str | None:
+def run_to_resume(
+    earlier: Sequence[RunRecord], setup: Setup, trials: int
+) -> tuple[RunRecord | None, str]:
+    """The newest run of a name if `setup` would make the same one, or else why it would not."""
+    if not earlier:
+        return None, "there is none of that name yet"
+    # Regrades share their outputs with the run that they came from, so any of them will do.
+    start = max((i for i, record in enumerate(earlier) if record.kind != "regrade"), default=0)
+    family = [earlier[start]]
+    for record in earlier[start + 1 :]:
+        family += [record] * any(record.parent == known.run_id for known in family)
+    same = [record for record in family if not _reason_not_to_resume(record, setup, trials)]
+    if same:
+        return max(same, key=lambda record: (not changed_checks(record, setup), record.run_id)), ""
+    return None, _reason_not_to_resume(family[-1], setup, trials) or ""
+
+
+def _reason_not_to_resume(last: RunRecord, setup: Setup, trials: int) -> str | None:
     """Why `last` is not the run that this setup would make, checks aside."""
     now = setup.provenance.task()
     if last.task is None or now is None:

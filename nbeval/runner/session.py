@@ -58,13 +58,8 @@ class Session:
         record = runs.new_record(name, "run", trials_per_case=int(trials))
         setup, earlier = Setup(golden, recipe, limits), self._store.runs_named(name)
         if resume:
-            last = earlier[-1] if earlier else None
-            reason = (
-                runs.reason_not_to_resume(last, setup, trials)
-                if last
-                else "there is none of that name yet"
-            )
-            if last and not reason:
+            last, reason = runs.run_to_resume(earlier, setup, trials)
+            if last:
                 return self._resume(last, setup)
             print(f"{name}: starting a new run, because {reason}.")
         return self._opened(runs.start(self._store, setup, record, len(earlier)), recipe)
@@ -120,6 +115,8 @@ class Session:
             raise InputError("ws.retest takes the result of nb.compare(baseline, candidate).")
         cases = change._findings.cases
         old, new = (self._own(side.run) for side in cases.pairing.sides)
+        if cases.pairing.members is not None:
+            raise InputError("A retest is of single cases. Compare the runs without case=.")
         dropped = set(cases.pairing.ids.filter(cases.status == DROPPED))
         if not dropped:
             return nothing_to_retest(self._frames)
@@ -146,13 +143,15 @@ class Session:
         if is_outdated:
             edited = f"checks ({listed(changed)})" if changed else "tags"
             print(f"{name}: keeping the outputs of run {last.run_id}; only the {edited} changed.")
-            last = stored.regrade(self._store, last, name, setup, keep_grades=not changed)
+            last = stored.regrade(
+                self._store, last, name, setup, keep_grades=not (changed or last.tags_read)
+            )
         done = self._store.tables(last, False).trials["pending"].null_count()
         if done < (planned := len(setup.golden) * (last.trials_per_case or 0)):
             print(f"{name}: resuming run {last.run_id}, which has {done:,} of {planned:,} trials.")
             last = runs.finish(self._store, setup, last)
         elif not is_outdated:
-            print(f"{name}: reusing run {last.run_id}, which is finished; nothing has changed.")
+            print(f"{name}: reusing run {last.run_id}, which is finished and has this fingerprint.")
         return self._opened(last, setup.recipe)
 
     def _retest_setup(

@@ -11,8 +11,8 @@ from nbeval.formats.ids import id_from_input
 from nbeval.formats.numbers import refuse_first
 from nbeval.formats.sheet import Origin
 from nbeval.records.case import Case, GoldenSet
-from nbeval.records.errors import InputError, count, listed
-from nbeval.records.grade import GRADE_SCHEMA, Grade, grades_table, scored
+from nbeval.records.errors import InputError, listed
+from nbeval.records.grade import GRADE_SCHEMA, Grade, grades_table, is_check_error, scored
 from nbeval.records.output import restored
 from nbeval.records.run import RunRecord
 from nbeval.runner import grading
@@ -46,7 +46,7 @@ def regrade(
         kept = {case.id for case in same}
         left_out = [case.id for case in golden if case.id not in kept]
         print(
-            f"{name}: no stored output for {count(len(left_out), 'new or edited case')}: "
+            f"{name}: left out, as run {old.run_id} has no output for their input: "
             f"{listed(left_out)}."
         )
         setup.golden = replace(golden, items=tuple(same))
@@ -63,7 +63,7 @@ def regrade(
         return store.add_run(record, golden, (trials, tables.grades))
     trials = trials.filter(pl.col("case_id").is_in([case.id for case in same]))
     # An error beside an output came from a check, and the checks are about to run again.
-    from_task = pl.col("output").is_null() | (pl.col("pending").is_null() & ~_from_checks())
+    from_task = pl.col("output").is_null() | (pl.col("pending").is_null() & ~is_check_error())
     trials = trials.with_columns(error=pl.when(from_task).then("error"))
     return _store_graded(store, record, setup, trials)
 
@@ -100,12 +100,6 @@ def cases_in(trials: pl.DataFrame) -> tuple[Case, ...]:
             {k: v for k, v in row.items() if v is not None},
         )
         for row in rows.to_dicts()
-    )
-
-
-def _from_checks() -> pl.Expr:
-    return (
-        pl.col("error").str.contains(r"^(check .* crashed: |timeout: its checks)").fill_null(False)
     )
 
 
@@ -149,7 +143,8 @@ def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.Data
         errors = errors.scatter(rows[done:], grading.UNGRADED)
     trials = scored(trials.with_columns(pending, errors), grades)
     _, checks = setup.provenance.settled()
-    record = store.add_run(replace(record, checks=checks), setup.golden, (trials, grades))
+    record = replace(replace(record, **setup.grading_fields()), checks=checks)
+    record = store.add_run(record, setup.golden, (trials, grades))
     return finish(store, setup, record) if done < len(rows) else record
 
 

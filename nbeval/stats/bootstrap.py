@@ -39,7 +39,8 @@ class Bootstrap:
         unexplained = mean_differences(baseline, candidate)[lone]
         noise = self._noise(residuals, unexplained, unseen_variances(scale, baseline, candidate))
         estimate = mean_change(baseline, candidate)
-        return self._interval(estimate, estimate + noise / lone.size)
+        draws = estimate + noise / lone.size
+        return self._interval(estimate, draws.clip(-1, 1) if scale.pass_fail else draws)
 
     def new_cases_change(self, baseline: Scores, candidate: Scores, scale: Scale) -> Interval:
         """Where the change would land on other cases like these."""

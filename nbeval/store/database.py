@@ -70,7 +70,7 @@ class Database:
             except BaseException:
                 self._connection.execute("ROLLBACK")
                 raise
-            self._connection.execute("COMMIT")
+            self._connection.execute("COMMIT" if write else "ROLLBACK")  # Temporary tables too.
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

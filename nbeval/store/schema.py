@@ -42,6 +42,7 @@ MIGRATIONS = [
         params TEXT NOT NULL,
         task TEXT NOT NULL,
         checks TEXT NOT NULL,
+        tags_read TEXT NOT NULL,
         extras TEXT NOT NULL
     );
     CREATE TABLE trials (

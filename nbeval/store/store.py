@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -102,10 +103,11 @@ class Store:
             with self._database.reading() as connection:
                 statements = connection.extract_statements(sql)
                 # One statement only: a second could end the read-only transaction.
-                if len(statements) != 1 or statements[0].type.name != "SELECT":
+                may_pivot = sql.lstrip().lower().startswith(("pivot", "select", "from", "with"))
+                kinds = ("SELECT", "MULTI") if may_pivot else ("SELECT",)
+                if len(statements) != 1 or statements[0].type.name not in kinds:
                     raise InputError("ws.sql takes one read-only query, such as a SELECT.")
-                table: pl.DataFrame = connection.sql(sql).pl()
-                return table
+                return _fetched(connection.sql(sql))
         except duckdb.Error as error:
             raise InputError(
                 f"ws.sql could not run the query. It only reads, from the tables cases, "
@@ -149,6 +151,17 @@ class Store:
         with self._database.reading() as connection:
             stored = cases.read_set(connection, set_id)
         return cases.with_tag_columns(stored)
+
+
+def _fetched(result: Any) -> pl.DataFrame:
+    """Polars has no type for DuckDB's intervals, so they come across as durations."""
+    spans = [n for n, kind in zip(result.columns, result.types, strict=True) if kind == "INTERVAL"]
+    quoted = ['"' + name.replace('"', '""') + '"' for name in spans]
+    if spans:
+        changes = ", ".join(f"(epoch({name}) * 1e6)::BIGINT AS {name}" for name in quoted)
+        result = result.project(f"* REPLACE ({changes})")
+    table: pl.DataFrame = result.pl()
+    return table.with_columns(table[name].cast(pl.Duration("us")) for name in spans)
 
 
 def _in_order(table: pl.DataFrame, case_ids: pl.Series) -> pl.DataFrame:
