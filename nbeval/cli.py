@@ -2,13 +2,15 @@
 
 import json
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 import nbeval as nb
-from nbeval.records.errors import InputError
+from nbeval.formats.trials import variants_in
+from nbeval.records.errors import InputError, listed
 
 app = typer.Typer(
     help="Is the change really better, and what did it break?",
@@ -36,7 +38,10 @@ def demo(
 @app.command()
 def compare(
     baseline: RunName,
-    candidate: RunName,
+    candidate: Annotated[
+        str | None,
+        typer.Argument(help="The same; not needed if BASELINE is a file with two variants."),
+    ] = None,
     workspace: Annotated[Path, typer.Option(help="Where stored runs are.")] = Path("evals.duckdb"),
     cases: Annotated[Path | None, typer.Option(help="A golden set to grade files by.")] = None,
     column: Annotated[
@@ -54,22 +59,40 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Say whether CANDIDATE is better than BASELINE beyond noise, and what it broke."""
-    runs = _find_runs([baseline, candidate], workspace, cases, column or [])
+    columns = _columns(column or [])
+    names = _both_variants(baseline, columns) if candidate is None else [baseline, candidate]
+    runs = _find_runs(names, workspace, cases, columns)
     change = nb.compare(
         *runs, score=score, by=by or None, better=better, errors=errors, level=level
     )
     print(json.dumps(change.to_dict(), indent=2) if as_json else change)
 
 
-def _find_runs(
-    names: list[str], workspace: Path, cases: Path | None, mapped: list[str]
-) -> list[nb.Run]:
-    """Files are loaded in memory, so that comparing them leaves nothing behind."""
+def _columns(mapped: list[str]) -> dict[str, str]:
     if wrong := [pair for pair in mapped if "=" not in pair]:
         raise InputError(f"--column {wrong[0]} must be OURS=THEIRS, as in --column score=grade.")
-    columns = dict(pair.split("=", 1) for pair in mapped)
+    return dict(pair.split("=", 1) for pair in mapped)
+
+
+def _both_variants(file: str, columns: dict[str, str]) -> list[str]:
+    variants = variants_in(file, columns) if Path(file).is_file() else []
+    if len(variants) != 2:
+        held = (
+            f" It holds {listed(variants, 12)}: name two, as in {file}@{variants[0]}."
+            if len(variants) > 2
+            else ""
+        )
+        raise InputError(f"Give a second run to compare {file} with.{held}")
+    return [f"{file}@{variant}" for variant in variants]
+
+
+def _find_runs(
+    names: list[str], workspace: Path, cases: Path | None, columns: dict[str, str]
+) -> list[nb.Run]:
+    """Files are loaded in memory, so that comparing them leaves nothing behind."""
     scratch = nb.Workspace(":memory:")
-    golden = scratch.load_cases(cases) if cases else None
+    with redirect_stdout(sys.stderr):  # Its notices must not spoil --json.
+        golden = scratch.load_cases(cases) if cases else None
     stored = (
         nb.Workspace(workspace) if workspace.exists() and not all(map(_is_file, names)) else None
     )
@@ -81,7 +104,11 @@ def _find_runs(
         if _is_file(text):
             found.append(
                 scratch.load_run(
-                    name, name=text, golden=golden, columns=columns, variant=which or None
+                    name,
+                    name=which or _short_name(text, names),
+                    golden=golden,
+                    columns=columns,
+                    variant=which or None,
                 )
             )
         elif stored is None:
@@ -93,6 +120,10 @@ def _find_runs(
             is_numbered = text not in stored and which.removeprefix("-").isdecimal()
             found.append(stored[name, int(which)] if is_numbered else stored[text])
     return found
+
+
+def _short_name(file: str, names: list[str]) -> str:
+    return Path(file).name if len({Path(name).name for name in names}) > 1 else file
 
 
 def _is_file(text: str) -> bool:

@@ -10,7 +10,7 @@ from nbeval.analysis.retest import Retest
 from nbeval.checks.suite import Checks
 from nbeval.formats.columns import Columns
 from nbeval.formats.sources import Source
-from nbeval.golden.reading import load_golden
+from nbeval.golden.reading import CaseColumns, load_golden
 from nbeval.records.case import GoldenSet
 from nbeval.records.errors import require_choice
 from nbeval.records.frames import Frame, to_frame
@@ -45,7 +45,7 @@ class Workspace:
         self._session = Session(self._store, frames)
 
     def load_cases(
-        self, source: Source, *, name: str | None = None, columns: Columns | None = None
+        self, source: Source, *, name: str | None = None, columns: CaseColumns | None = None
     ) -> GoldenSet:
         """Load a golden set from a file, a frame or dicts, and store this version of it.
 

@@ -18,7 +18,13 @@ Part: TypeAlias = dict[str, Any]
 
 _FIGURES = dict.fromkeys(["baseline", "candidate", "delta", "low", "high"], pl.Float64)
 _FINDING = {"cases": pl.Int64, **_FIGURES, "status": pl.String, "beyond_noise": pl.Boolean}
-CHECK_COLUMNS = {"check": pl.String, **_FINDING, "pass_rate": pl.Boolean}
+CHECK_COLUMNS = {
+    "check": pl.String,
+    **_FINDING,
+    "pass_rate": pl.Boolean,
+    "in_score": pl.Boolean,
+    "component": pl.String,
+}
 SLICE_COLUMNS = {
     "tag": pl.String,
     "value": pl.String,
@@ -38,11 +44,24 @@ def check_changes(pairing: Pairing, level: float) -> list[Part]:
         old, new = (run.scores for run in found.runs)
         if (both := (old.counts > 0) & (new.counts > 0)).any():
             changes = group_changes(old.only(both), new.only(both), found.scale)
-            parts.append(
-                {"check": name, **_part(changes, 0, level), "pass_rate": found.scale.pass_fail}
-            )
+            rate, record = found.scale.pass_fail, pairing.sides[1].record
+            role: Part = {
+                "pass_rate": rate,
+                "in_score": rate and not (record and name in record.apart),
+            }
+            role |= {"component": record.components.get(name) if record else None}
+            parts.append({"check": name, **_part(changes, 0, level), **role})
     # A check's bare number has no known direction, so it can move but not regress.
     return _judged(parts, [int(part["pass_rate"]) for part in parts], level)
+
+
+def moved_components(checks: list[Part]) -> list[Part]:
+    """Each component's check that fell the most; only those beyond noise, if any is."""
+    fallen = [check for check in checks if check["component"] and check["delta"] < 0]
+    worst: dict[str, Part] = {}
+    for check in [check for check in fallen if check["beyond_noise"]] or fallen[:1]:
+        worst.setdefault(check["component"], check)
+    return list(worst.values())
 
 
 def slice_changes(cases: CaseChanges, by: str | Sequence[str] | None, level: float) -> list[Part]:

@@ -56,6 +56,12 @@ class Comparison(Shown):
         """A row for each value of each tag, worst first."""
         return self._frame(pl.DataFrame(self._findings.slices, breakdown.SLICE_COLUMNS))
 
+    @property
+    def moved_components(self) -> list[str]:
+        """The components with a check that fell beyond noise, worst first."""
+        moved = breakdown.moved_components(self._findings.checks)
+        return [check["component"] for check in moved if check["beyond_noise"]]
+
     def to_dict(self) -> dict[str, Any]:
         """The whole result as values that JSON can hold."""
         found = self._findings

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nbeval.analysis.breakdown import Part
+from nbeval.analysis.breakdown import Part, moved_components
 from nbeval.analysis.case_changes import DROPPED, FIXED, REGRESSED, ROSE, CaseChanges
 from nbeval.analysis.health import Health
 from nbeval.analysis.pairing import left_out_notes
@@ -77,7 +77,12 @@ def comparison_card(found: Findings) -> Card:
         ],
         bars_show_change=True,
         summary=_summary(found),
-        sections=[_case_section(found.cases), _check_section(found), _slice_section(found)],
+        sections=[
+            _component_section(found),
+            _case_section(found.cases),
+            _check_section(found),
+            _slice_section(found),
+        ],
         notes=_notes(found),
         next_steps=_next_steps(found, broke),
     )
@@ -179,6 +184,23 @@ def _part_row(label: str, part: Part, unit: Unit, sign: int = 1, extra: str = ""
     return Row((clip(label, 60), move, unit.change(part["delta"]), reading + extra), tone)
 
 
+def _component_section(found: Findings) -> Section:
+    has_fallen = found.rerun[0].estimate * found.cases.measure.sign < 0
+    moved = [
+        check for check in moved_components(found.checks) if has_fallen or check["beyond_noise"]
+    ]
+    rows = [_part_row(c["component"], c, _check_unit(c), extra=f", in {c['check']}") for c in moved]
+    return Section("Component that moved" if len(rows) == 1 else "Components that moved", rows)
+
+
+def _check_unit(check: Part) -> Unit:
+    return (
+        RATE
+        if check["pass_rate"]
+        else unit_for("", max(abs(check["baseline"]), abs(check["candidate"])))
+    )
+
+
 def _check_section(found: Findings) -> Section:
     checks = found.checks
     if (
@@ -188,11 +210,7 @@ def _check_section(found: Findings) -> Section:
     ):
         return Section("", [])  # The only check is the score itself.
     rows = [
-        _part_row(
-            c["check"],
-            c,
-            RATE if c["pass_rate"] else unit_for("", max(abs(c["baseline"]), abs(c["candidate"]))),
-        )
+        _part_row(c["check"], c, _check_unit(c), extra="" if c["in_score"] else "; scored apart")
         for c in sorted(
             checks,
             key=lambda c: (c["status"] not in ("regressed", "dropped"), c["status"] == "same"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from nbeval.analysis.measures import Measured
 from nbeval.analysis.trials import UNFINISHED, Trials
-from nbeval.records.errors import clip, count
+from nbeval.records.errors import clip, count, listed
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Health:
     errors: int
     unfinished: int
     check_errors: int  # Crashed checks, also where another check had already failed the trial.
+    skipped: tuple[str, ...]  # The checks that could not be made.
     truncated: int
     commonest_error: str | None
     can_resume: bool
@@ -30,6 +31,10 @@ class Health:
             example = f" Most common: {self.commonest_error}" if self.commonest_error else ""
             scored = f"{self.scored:,} of {self.trials:,} scored"
             notes.append(f"{self.name}: {scored} ({', '.join(faults)}).{example}")
+        if self.skipped:
+            notes.append(
+                f"{self.name}: not in the score, as they were skipped: {listed(self.skipped, 8)}."
+            )
         if self.truncated:
             cut_off = count(self.truncated, "output")
             notes.append(f"{self.name}: {cut_off} truncated at the token limit.")
@@ -70,6 +75,9 @@ def health_of(side: Trials, measured: Measured | None) -> Health:
         errors=max(trials - scored, len(errors)) - unfinished,
         unfinished=unfinished,
         check_errors=crashed,
+        skipped=()
+        if side.grades is None
+        else tuple(side.grades.filter(status="skipped")["check"].unique().sort()),
         truncated=int(side.total("truncated") or 0),
         commonest_error=commonest,
         can_resume=bool(side.record and side.record.task),

@@ -13,15 +13,13 @@ from nbeval.analysis.trials import UNFINISHED, Trials
 from nbeval.formats.numbers import to_numbers
 from nbeval.records.errors import InputError, listed, require_choice, suggest
 from nbeval.records.grade import grade_value, is_check_error, scored
+from nbeval.records.output import USAGE
 from nbeval.stats.scale import Scale, scale_of
 from nbeval.stats.scores import Floats, Ints, Scores, group_scores
 from nbeval.views.units import RATE, Unit, unit_for
 
 Better: TypeAlias = Literal["higher", "lower"]
 Errors: TypeAlias = Literal["missing", "fail"]
-
-# Our own columns for what a trial used up, where less is better.
-AMOUNTS = ("seconds", "input_tokens", "output_tokens", "cost")
 
 
 @dataclass(frozen=True)
@@ -99,8 +97,8 @@ def measure(
         else _from_check(pairing, side, codes, score, asked)
         for side, table, codes, is_check in zip(sides, tables, pairing.codes, as_check, strict=True)
     ]
-    scale = scale_of(*(run.scores for run in runs), open_ended=score in AMOUNTS)
-    if better is None and (score in AMOUNTS or score == "truncated"):
+    scale = scale_of(*(run.scores for run in runs), open_ended=score in USAGE)
+    if better is None and (score in USAGE or score == "truncated"):
         better = "lower"
     elif better is None and (score == "score" or scale.pass_fail):
         better = "higher"
@@ -173,6 +171,8 @@ def _on_shared_checks(sides: Sequence[Trials]) -> tuple[list[pl.DataFrame], list
         optional = {name for side in sides if side.record for name in side.record.checks}
     if not (unshared := sorted(optional - shared)):
         return tables, []
+    if not shared and not any(side.record and side.record.checks for side in sides):
+        return tables, ["The runs were graded by different checks; each keeps its own verdicts."]
     if not shared:
         raise InputError(
             f"The runs have no check in common ({listed(unshared)}). Grade both the same way, "
@@ -183,9 +183,9 @@ def _on_shared_checks(sides: Sequence[Trials]) -> tuple[list[pl.DataFrame], list
 
 
 def _without_checks(side: Trials, names: list[str]) -> pl.DataFrame:
-    assert side.grades is not None
+    assert side.grades is not None and side.record
     grades = side.grades.filter(~pl.col("check").is_in(names)).with_columns(reason=pl.lit(""))
-    return scored(side.table.with_columns(error=pl.lit(None, pl.String)), grades)
+    return scored(side.table.with_columns(error=pl.lit(None, pl.String)), grades, side.record.apart)
 
 
 def _from_column(
@@ -194,7 +194,7 @@ def _from_column(
     values = to_numbers(table[name], side.origin).to_numpy()
     if len(side.errors):
         # What a call cost is known, whatever became of its checks.
-        is_known = pl.col("error").is_null() | (is_check_error() & (name in AMOUNTS))
+        is_known = pl.col("error").is_null() | (is_check_error() & (name in USAGE))
         values = np.where(table.select(is_known).to_series().to_numpy(), values, np.nan)
     if codes.min() >= 0:
         return Measured(codes, values, n_cases)

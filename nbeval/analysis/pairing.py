@@ -10,7 +10,7 @@ import polars as pl
 from nbeval.analysis.trials import Trials, case_columns
 from nbeval.formats.ids import id_column
 from nbeval.formats.numbers import refuse_first
-from nbeval.formats.trials import input_column, refuse_repeats
+from nbeval.formats.trials import comparable_inputs, refuse_repeats
 from nbeval.records.errors import InputError, count, listed, suggest
 from nbeval.stats.scores import Ints, Mask
 
@@ -153,13 +153,10 @@ def _differs(sides: Sequence[Trials], ids: pl.Series, column: str) -> Mask:
     first, *others = (_for_ids(cases.select("case_id", column), ids)[column] for cases in known)
     for other in others:
         if first.dtype != other.dtype or (first != other).any():
-            differs |= (_known(first) != _known(other)).fill_null(False).to_numpy()
+            differs |= (
+                (comparable_inputs(first) != comparable_inputs(other)).fill_null(False).to_numpy()
+            )
     return differs
-
-
-def _known(column: pl.Series) -> pl.Series:
-    """A run that was loaded with no inputs has null for each."""
-    return input_column(column).replace("null", None)
 
 
 def _nothing_shared(sides: Sequence[Trials], left_out: dict[str, list[str]]) -> InputError:

@@ -58,13 +58,18 @@ def _checks(side: Trials) -> Section:
             (
                 clip(name, 60),
                 (RATE if is_rate else unit_for("", mean)).value(mean),
-                count(cases, "case")
-                + ("" if is_rate else "; not in the score, having no pass_at="),
+                count(cases, "case") + _role(name, is_rate, side),
             )
         )
         for name, mean, is_rate, cases in checks.iter_rows()
     ]
     return first_rows("Checks", rows, 8)
+
+
+def _role(check: str, is_rate: bool, side: Trials) -> str:
+    if side.record and check in side.record.apart:
+        return "; scored apart"
+    return "" if is_rate else "; not in the score, having no pass_at="
 
 
 def _usage(side: Trials) -> list[str]:

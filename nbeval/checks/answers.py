@@ -1,27 +1,77 @@
-"""The checks behind a case's `expected` and `fact`."""
+"""Checks of the whole answer: this text, or this number."""
 
-import json
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from nbeval.checks.check import Check
-from nbeval.checks.matching import Phrase, as_number, folded, numbers_in, same_json
-from nbeval.records.errors import clip, listed
+from nbeval.checks.builtin import builtin, require_at_least
+from nbeval.checks.check import Test
+from nbeval.checks.matching import Phrase, as_number, folded, numbers_in, parsed_json, same_json
+from nbeval.records.errors import InputError, clip
 from nbeval.records.grade import PASS, Grade, fail
 from nbeval.records.values import to_json, to_text
 
 
-def expected_check(expected: Any) -> Check:
-    """The output is this answer, or one of a list of them. A number is its last number."""
-    if isinstance(expected, str):
-        return Check("expected", _is_answer(expected), spec={})
+@builtin()
+def equals(value: Any, *, exact: bool = False) -> Test:
+    """The output is this answer, or one of a list of them. A number is its last number.
+
+    With `exact`, it is this very text or this very JSON.
+
+    >>> bool(equals("Lima")("lima.")), bool(equals(8)("3 + 5 = 8.0")), bool(equals(8)("48"))
+    (True, True, False)
+    """
+    if not exact:
+        return answer_test(value)
+
+    def test(output: str) -> Grade:
+        if output == value if isinstance(value, str) else same_json(parsed_json(output), value):
+            return PASS
+        return fail(f"expected exactly {clip(to_text(value))!r}, got {clip(output)!r}")
+
+    return test
+
+
+@builtin()
+def number(
+    value: float | str, *, tolerance: float = 0, relative: float = 0, after: str | None = None
+) -> Test:
+    """The output's last number is `value`, within `tolerance` or a `relative` share of it.
+
+    With `after`, the number must stand after that marker, on the last line that has it.
+
+    >>> bool(number(1200, relative=0.01, after="Total:")("Total: $1,195.50\\nSee note 2."))
+    True
+    """
+    require_at_least(0, tolerance=tolerance, relative=relative)
+    if len(numbers := numbers_in(to_text(value))) != 1:
+        raise InputError(f"{value!r} is not one number.")
+    expected = numbers[0]
+    allowed = max(Decimal(str(tolerance)), Decimal(str(relative)) * abs(expected))
+    marker = re.compile(rf"(?<!\w){re.escape(after)}(.*)", re.IGNORECASE) if after else None
+
+    def test(output: str) -> Grade:
+        if marker is None:
+            return _is_number(output, expected, allowed)
+        if not (lines := marker.findall(output)):
+            return fail(f"no line has {after!r}")
+        if re.search(r"\d\s*[-+*^]\s*[A-Za-z(]", lines[-1]):
+            return fail(f"expected {expected}, got the formula {clip(lines[-1])!r}")
+        return _is_number(lines[-1], expected, allowed)
+
+    return test
+
+
+def answer_test(expected: Any) -> Test:
+    if isinstance(expected, str | int | float):
+        return _is_answer(to_text(expected))
     choices = [_is_answer(to_text(c)) for c in expected] if isinstance(expected, list) else []
     is_numeric = bool(choices) and all(as_number(to_text(c)) is not None for c in expected)
 
     def test(output: str) -> Grade:
-        data = _parsed(output)
+        data = parsed_json(output)
         # Of a list of numbers, "3, 2, 1" is not one.
         is_one_answer = not isinstance(data, list) and not (
             is_numeric and len(numbers_in(output)) > 1
@@ -33,19 +83,7 @@ def expected_check(expected: Any) -> Check:
         wanted = f"{'one of ' if choices else ''}{clip(to_json(expected))}"
         return fail(f"expected {wanted}, got {clip(output)!r}")
 
-    return Check("expected", test, spec={})
-
-
-def fact_check(fact: str | list[str]) -> Check:
-    """The output holds this phrase, or each of a list of them."""
-    phrases = [(text, Phrase(folded(text))) for text in ([fact] if isinstance(fact, str) else fact)]
-
-    def test(output: str) -> Grade:
-        text = folded(output)
-        missing = [repr(wanted) for wanted, phrase in phrases if not phrase.is_in(text)]
-        return fail(f"does not say {listed(missing)}") if missing else PASS
-
-    return Check("fact", test, spec={})
+    return test
 
 
 def _is_answer(expected: str) -> Callable[[str], Grade]:
@@ -57,7 +95,7 @@ def _is_answer(expected: str) -> Callable[[str], Grade]:
             return _is_number(output, number)
         got = _bare(output)
         if got == wanted or (
-            expected[:1] in "[{" and same_json(_parsed(output), _parsed(expected))
+            expected[:1] in "[{" and same_json(parsed_json(output), parsed_json(expected))
         ):
             return PASS
         reason = f"expected {clip(expected)!r}, got {clip(output)!r}"
@@ -73,20 +111,17 @@ def _read_answer(expected: str) -> tuple[Decimal | None, str]:
     return as_number(expected), _bare(expected)
 
 
-def _is_number(output: str, expected: Decimal) -> Grade:
+def _is_number(output: str, expected: Decimal, allowed: Decimal = Decimal(0)) -> Grade:
     if not (numbers := numbers_in(output)):
         return fail(f"expected {expected}, got no number in {clip(output)!r}")
-    return PASS if numbers[-1] == expected else fail(f"expected {expected}, got {numbers[-1]}")
+    if abs(numbers[-1] - expected) <= allowed:
+        return PASS
+    return fail(
+        f"expected {expected}{f' give or take {allowed}' if allowed else ''}, got {numbers[-1]}"
+    )
 
 
 def _bare(text: str) -> str:
     """An answer without the quotes, emphasis and full stop around it."""
     whole = folded(text)
     return whole.lstrip("\"'*` ").rstrip("\"'*`.! ") or whole
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text

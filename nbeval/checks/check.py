@@ -11,11 +11,24 @@ from typing import Any, TypeAlias
 
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, clip, suggest
-from nbeval.records.grade import PASS, Grade, fail
-from nbeval.records.output import Output, to_output
+from nbeval.records.grade import NOT_ASKED, PASS, Grade, fail
+from nbeval.records.output import Output, component_of, to_output
 
 # A check made ready for one case. What it returns is read by `Check.grade`.
 Bound: TypeAlias = Callable[[Output], Any]
+Test: TypeAlias = Callable[[Output], Grade]
+
+
+@dataclass(frozen=True)
+class FromCase:
+    """A built-in test that is made from one of the case's fields, and skips a case without it."""
+
+    field: str
+    make: Callable[[Any], Test]
+
+    def __call__(self, case: Case) -> Test:
+        value = case.fields().get(self.field)
+        return (lambda output: NOT_ASKED) if value is None else self.make(value)
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +39,8 @@ class Check:
     test: Callable[..., Any]
     pass_at: float | None = None
     negate: bool = False
+    component: str | None = None  # It looks at this component's output, not the final one.
+    apart: bool = False  # It is reported, but kept out of the trial's score.
     # A built-in check's type and arguments, as a golden-set file gives them.
     spec: Mapping[str, Any] | None = field(default=None, compare=False)
 
@@ -38,13 +53,19 @@ class Check:
     @property
     def asks_for(self) -> list[str]:
         """The fields of a case that it reads. A default other than None is its own setting."""
+        if isinstance(self.test, FromCase):
+            return [self.test.field]
         wants = [] if self.spec is not None else self._wants
         return [p.name for p in wants if p.default is p.empty or p.default is None]
 
     def bind(self, case: Case) -> Bound:
         """The test, with whatever it asks of the case filled in."""
+        test = self._bound_to(case)
+        return test if self.component is None else partial(_on_component, self.component, test)
+
+    def _bound_to(self, case: Case) -> Bound:
         if self.spec is not None:
-            return self.test
+            return self.test(case) if isinstance(self.test, FromCase) else self.test
         test, asked = self.test, self._arguments(case) if self._wants else {}
         if any(isinstance(value, list | dict) for value in asked.values()):
             test = _with_copies(test)
@@ -116,8 +137,13 @@ def check(
     name: str | None = None,
     pass_at: float | None = None,
     negate: bool = False,
+    component: str | None = None,
+    apart: bool | None = None,
 ) -> Check:
     """Give a check a name, a pass mark for the number that it returns, or the opposite sense.
+
+    `component` aims it at one of `Output.components`. `apart` keeps it out of the trial's score,
+    which is the default for a component's checks and for checks of an agent's path.
 
     >>> long_enough = check(len, name="long_enough", pass_at=10)
     >>> long_enough("Yes.")
@@ -127,12 +153,26 @@ def check(
         raise InputError(f"A check is a function of the output, not {clip(repr(test), 40)}.")
     if not isinstance(pass_at, Real | None) or pass_at != pass_at:
         raise InputError(f"pass_at={pass_at!r} must be a number.")
+    if getattr(test, "makes_check", False):  # Written as `is_json`, without the brackets.
+        test = test()
     made = test if isinstance(test, Check) else Check(_name_of(test), test)
     if negate:
         made = replace(made, negate=not made.negate, name=_negated(made.name))
-    return replace(
-        made, name=name or made.name, pass_at=made.pass_at if pass_at is None else pass_at
-    )
+    if component is not None:
+        made = replace(made, component=component, apart=True, name=f"{component}.{made.name}")
+    changes: dict[str, Any] = {"name": name, "pass_at": pass_at, "apart": apart}
+    return replace(made, **{key: value for key, value in changes.items() if value is not None})
+
+
+def _on_component(component: str, test: Bound, output: Output) -> Any:
+    if component not in output.components:
+        advice = (
+            suggest(component, output.components)
+            if output.components
+            else "Return nb.Output(text, components={...})."
+        )
+        return Grade("error", None, f"the output has no component {component!r}. {advice}")
+    return test(component_of(output, component))
 
 
 def _with_copies(test: Callable[..., Any]) -> Callable[..., Any]:
@@ -141,7 +181,8 @@ def _with_copies(test: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _negated(name: str) -> str:
-    return name.removeprefix("not_") if name.startswith("not_") else f"not_{name}"
+    owner, dot, own = name.rpartition(".")
+    return owner + dot + (own.removeprefix("not_") if own.startswith("not_") else f"not_{own}")
 
 
 def _name_of(test: Any) -> str:

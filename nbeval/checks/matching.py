@@ -1,9 +1,11 @@
 """Finding phrases and numbers in text, the way a person reading it would."""
 
+import json
 import re
 import unicodedata
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 _LOOKALIKES = str.maketrans(
     dict.fromkeys("‘’‚ʼ", "'")
@@ -30,6 +32,11 @@ _NUMBER = re.compile(
     r")(?!\d)(?:/(?P<divisor>[1-9]\d*))?",
     re.ASCII,
 )
+_SENTENCE_END = re.compile(
+    r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|No|vs)\.)(?<!\b(?:e\.g|i\.e|Mrs)\.)"
+    r"(?<=[.!?…])[\"'”’)]*\s+(?![a-z])|(?<=[。！？])|\n\s*\n|\n(?=\s*(?:[-*•#]|\d+[.)]))"
+)
+_CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
 _FOOTNOTE = re.compile(r"\[\d+(?:, ?\d+)*\]")
 
 
@@ -71,6 +78,20 @@ class Phrase:
         return False
 
 
+def without_code(text: str) -> str:
+    """Markdown without its code, in which brackets and stock words mean something else."""
+    return _CODE.sub(" ", text) if "`" in text else text
+
+
+def sentences_in(text: str) -> list[str]:
+    """Sentences and list items.
+
+    >>> sentences_in("Ask Dr. Wu, e.g. today. It costs 2.50! Why?")
+    ['Ask Dr. Wu, e.g. today.', 'It costs 2.50!', 'Why?']
+    """
+    return [piece.strip() for piece in _SENTENCE_END.split(text) if any(map(str.isalpha, piece))]
+
+
 def numbers_in(text: str) -> list[Decimal]:
     """The numbers in a text, footnote marks aside.
 
@@ -95,6 +116,14 @@ def _value(match: re.Match[str]) -> Decimal:
         digits = match["plain"] or re.sub(r"[^\d.]", "", match["grouped"])
     value = Decimal(f"-{digits}" if match["sign"] else digits)
     return value / Decimal(match["divisor"]) if match["divisor"] else value
+
+
+def parsed_json(text: str) -> Any:
+    """The JSON value that a text is, or else the text."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def same_json(one: object, other: object) -> bool:

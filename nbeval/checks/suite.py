@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
-from nbeval.checks.answers import expected_check, fact_check
+from nbeval.checks.answers import answer_test
 from nbeval.checks.check import Bound, Check, check
+from nbeval.checks.retrieval import if_sources_reported, reciprocal_rank, retrieved
+from nbeval.checks.specs import UNSUPPORTED, from_spec
+from nbeval.checks.text import contains_test
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, count, listed
 from nbeval.records.run import TRIAL_SCHEMA
@@ -35,34 +38,87 @@ def named_checks(checks: Checks) -> list[Check]:
 
 def case_checks(case: Case) -> list[Check]:
     """The checks that a case's own answer key asks for."""
-    made = []
-    if "expected" in case.key:
-        made.append(expected_check(case.expected))
-    if "fact" in case.key:
-        made.append(fact_check(case.fact))
-    return made
+    made, key = [], case.key
+    if "expected" in key:
+        made.append(Check("expected", answer_test(key["expected"]), spec={"type": "equals"}))
+    if "fact" in key:
+        made.append(Check("fact", contains_test(key["fact"]), spec={"type": "contains"}))
+    made += [from_spec(spec) for spec in key.get("checks", ())]
+    if "source" in key:
+        own = {found.name for found in made}
+        ranked = [
+            make(key["source"]) for make in (retrieved, reciprocal_rank) if make.__name__ not in own
+        ]
+        made += [replace(found, test=if_sources_reported(found.test)) for found in ranked]
+    return _numbered(made) if "checks" in key else made
 
 
-def suites_for(cases: Sequence[Case], shared: Sequence[Check]) -> dict[str, Suite]:
-    """Each case's checks by its id. A shared check replaces a case's own of the same name."""
-    taken = {found.name for found in shared}
+def is_graded(found: Check) -> bool:
+    return found.spec is None or found.spec["type"] != UNSUPPORTED
+
+
+def needs_folder(found: Check) -> bool:
+    return found.spec is not None and found.spec["type"] == "file_exists"
+
+
+def suites_for(
+    cases: Sequence[Case], given: Sequence[Check]
+) -> tuple[list[Check], dict[str, Suite]]:
+    """The given checks under their final names, and each case's checks by its id.
+
+    A given check faces every case. But one that has the name of an answer key replaces that key's
+    check, and one that has the name of an unsupported assertion stands in for it where it occurs.
+    """
+    own = {case.id: case_checks(case) for case in cases}
+    every = [found for checks in own.values() for found in checks]
+    wanting = {_written_name(found) for found in every if not is_graded(found)}
+    taken = {found.name for found in every if is_graded(found)} - {"expected", "fact"}
+    given = _numbered(list(given), taken)
+    stand_ins = {found.name: found for found in given if found.name in wanting}
+    shared = [found for found in given if found.name not in stand_ins]
+    replaced = {found.name for found in shared}
     suites = {}
     for case in cases:
-        every = [*(found for found in case_checks(case) if found.name not in taken), *shared]
-        names = tuple(found.name for found in every)
-        suites[case.id] = Suite(names, [(found, found.bind(case)) for found in every])
-    unchecked = [case_id for case_id, suite in suites.items() if not suite.names]
-    if unchecked and len(unchecked) < len(suites):
+        tests = [
+            _bound(found, case, stand_ins) for found in own[case.id] if found.name not in replaced
+        ]
+        tests += [(found, found.bind(case)) for found in shared]
+        suites[case.id] = Suite(tuple(found.name for found, _ in tests), tests)
+    _require_all_or_none_checked(suites)
+    if mixed := {c.name for c in every if c.apart} & {c.name for c in every if not c.apart}:
         raise InputError(
-            f"{count(len(unchecked), 'case')} would go unchecked while the others are scored: "
-            f"{listed(unchecked)}. Give each an `expected` or a `fact`, or pass checks= for all."
+            f"{listed(sorted(mixed))} is `apart` in only some cases. Give those another `name`."
         )
-    return suites
+    return given, suites
 
 
-def _numbered(checks: list[Check]) -> list[Check]:
+def _written_name(found: Check) -> str:
+    """An unsupported assertion's name, before a second one in the same case was numbered."""
+    return str((found.spec or {})["name"])
+
+
+def _bound(found: Check, case: Case, stand_ins: Mapping[str, Check]) -> tuple[Check, Bound]:
+    if stand_ins and not is_graded(found) and (stand_in := stand_ins.get(_written_name(found))):
+        with_value = replace(case, key={**case.key, "value": (found.spec or {}).get("value")})
+        return replace(stand_in, name=found.name), stand_in.bind(with_value)
+    return found, found.bind(case)
+
+
+def _require_all_or_none_checked(suites: Mapping[str, Suite]) -> None:
+    unchecked = [i for i, suite in suites.items() if not any(is_graded(c) for c, _ in suite.tests)]
+    if unchecked and len(unchecked) < len(suites):
+        wanting = dict.fromkeys(name for case_id in unchecked for name in suites[case_id].names)
+        cause = f" (nbeval cannot make {listed(wanting)})" if wanting else ""
+        raise InputError(
+            f"{count(len(unchecked), 'case')} would go unchecked{cause} while the others are "
+            f"scored: "
+            f"{listed(unchecked)}. Give each an `expected`, a `fact` or `checks`, or pass checks=."
+        )
+
+
+def _numbered(checks: list[Check], others: Iterable[str] = ()) -> list[Check]:
     """A name that is taken, by another check or by a column of trials, gets a number."""
-    taken, made = set(TRIAL_SCHEMA), []
+    taken, made = {*TRIAL_SCHEMA, *others}, []
     for found in checks:
         name, number = found.name, 1
         if name in TRIAL_SCHEMA:

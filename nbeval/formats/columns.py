@@ -13,6 +13,35 @@ Aliases: TypeAlias = Mapping[str, Sequence[str]]
 
 ID_NAMES = ("id", "case", "test_id", "task_id", "question_id", "sample_id", "example_id", "item_id")
 INPUT_NAMES = ("inputs", "question", "q", "query", "prompt", "user_input", "input_question")
+CASE_COLUMNS: Aliases = {
+    "case_id": ID_NAMES,
+    "input": INPUT_NAMES,
+    "expected": ("answer", "ideal", "expected_output", "expected_answer", "target", "gold"),
+    "fact": ("facts",),
+    "reference": ("reference_answer",),
+}
+# Names that count only where none of those above is there.
+LESS_SURE: Aliases = {
+    "input": (
+        "text",
+        "input_text",
+        "message",
+        "messages",
+        "user_message",
+        "instruction",
+        "problem",
+        "task",
+    ),
+    "expected": (
+        "output_text",
+        "ground_truth",
+        "correct_answer",
+        "best_answer",
+        "gold_answer",
+        "ideal_answer",
+        "expected_response",
+    ),
+}
 
 
 @lru_cache(maxsize=4096)

@@ -46,9 +46,13 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    # With the threshold at its top, odd content (code, emoji) is no reason to refuse a file.
+    # The first of these that decodes it. Judging by how natural the text looks, as `best()` does,
+    # takes UTF-8 with rare characters for Windows-1252.
     encodings = ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(read_bytes(path), cp_isolation=encodings, threshold=10.0).best()
+    matches = from_bytes(
+        read_bytes(path), cp_isolation=encodings, threshold=1e9, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: encodings.index(match.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{path} is not a text file that can be read. Save it as UTF-8.")
     return text.lstrip("\ufeff")

@@ -40,10 +40,9 @@ def grid_to_sheet(grid: Grid, label: str, unit: str, known: Collection[str]) -> 
             raise InputError(
                 f"{label}, {unit} {number}: two columns are named {name!r}. Rename one of them."
             )
-    last_named = max(index for index, name in enumerate(names) if name)
-    # An unnamed column on the left is a saved index; one among the others holds somebody's data.
+    # An unnamed column on the left is a saved index; one further on may hold somebody's data.
     first_named = next(index for index, name in enumerate(names) if name)
-    names = [name or f"column_{i + 1}" for i, name in enumerate(names[: last_named + 1])]
+    names = [name or f"column_{i + 1}" for i, name in enumerate(names)]
     rows: list[dict[str, Any]] = []
     numbers = []
     for number, cells in grid[start + 1 :]:
@@ -51,13 +50,16 @@ def grid_to_sheet(grid: Grid, label: str, unit: str, known: Collection[str]) -> 
             continue
         if extra := "".join(cells[len(names) :]).strip():
             raise InputError(
-                f"{label}, {unit} {number}: {clip(extra, 40)!r} stands beyond the last named "
+                f"{label}, {unit} {number}: {clip(extra, 40)!r} stands beyond the last "
                 f"column, {names[-1]!r}. Put double quotes around a value that holds the "
                 "separator, or give that column a name."
             )
         row = zip(names[first_named:], cells[first_named:], strict=False)
         rows.append({name: cell or None for name, cell in row})
         numbers.append(number)
-    if rows:
-        rows[0] = dict.fromkeys(names[first_named:]) | rows[0]
+    blank = [name for name, cell in zip(names, header, strict=True) if not cell.strip()]
+    padding = {name for name in blank if not any((row.get(name) or "").strip() for row in rows)}
+    # Every row has every column, so that a short row has the same shape as the others.
+    kept = [name for name in names[first_named:] if name not in padding]
+    rows = [row if list(row) == kept else {name: row.get(name) for name in kept} for row in rows]
     return Sheet(Origin(label, unit, numbers, typed=False), rows)

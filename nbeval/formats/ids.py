@@ -5,6 +5,7 @@ import unicodedata
 
 import polars as pl
 
+from nbeval.formats.json_text import json_in_cell
 from nbeval.records.values import digest, to_text
 
 
@@ -39,5 +40,14 @@ def id_from_input(text: str) -> str:
     'when-is-the-heating-on-8ca355'
     """
     text = unicodedata.normalize("NFC", text.strip())
-    words = "-".join(re.findall(r"[^\W_]+", text[:200].lower())[:5])[:32].rstrip("-")
+    words = "-".join(re.findall(r"[^\W_]+", _gist(json_in_cell(text))[:200].lower())[:5])[
+        :32
+    ].rstrip("-")
     return f"{words}-{digest(text)[:6]}".lstrip("-")
+
+
+def _gist(value: object) -> str:
+    """The part of an input that tells most about it: the last message, or the longest field."""
+    if isinstance(value, dict):
+        return max(map(_gist, value.values()), key=len, default="")
+    return _gist(value[-1]) if isinstance(value, list) and value else to_text(value)

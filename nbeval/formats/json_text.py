@@ -1,11 +1,14 @@
 """JSON and JSON Lines."""
 
+import ast
 import json
+import re
 from typing import Any
 
 from nbeval.formats.files import MAX_DEPTH, too_deep
 from nbeval.formats.sheet import Document
 from nbeval.records.errors import InputError
+from nbeval.records.values import to_plain
 
 
 class _RepeatedKeyError(Exception):
@@ -90,5 +93,15 @@ def json_in_cell(cell: str) -> Any:
     try:
         value = _DECODER.decode(cell)
     except (ValueError, RecursionError, _RepeatedKeyError):
-        return cell
-    return cell if is_too_deep(value) else value
+        value = _python_literal(cell)
+    return cell if value is None or is_too_deep(value) else value
+
+
+def _python_literal(cell: str) -> Any:
+    """pandas writes a list in a cell as Python does: ['a', 'b']."""
+    if not re.match(r"\s*[\[{]+'", cell) or len(cell) > 100_000:
+        return None
+    try:
+        return to_plain(ast.literal_eval(cell.strip()))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None

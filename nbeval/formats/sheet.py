@@ -14,12 +14,15 @@ class Origin:
     numbers: Sequence[int] | None = None  # None counts from 1.
     # Whether values kept their types. In a CSV file everything is text, lists and numbers too.
     typed: bool = True
+    places: Sequence[str] | None = None  # For rows that were gathered from several files.
 
     def position(self, index: int) -> str:
+        if self.places:
+            return self.places[index].removeprefix(f"{self.label}, ")
         return f"{self.unit} {index + 1 if self.numbers is None else self.numbers[index]}"
 
     def place(self, index: int) -> str:
-        return f"{self.label}, {self.position(index)}"
+        return self.places[index] if self.places else f"{self.label}, {self.position(index)}"
 
     def only(self, indices: Sequence[int]) -> "Origin":
         numbers = [i + 1 if self.numbers is None else self.numbers[i] for i in indices]

@@ -1,7 +1,8 @@
 """Any source (a path, a frame or dicts) as rows, or as a table."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +14,10 @@ from nbeval.formats.delimited import read_delimited
 from nbeval.formats.files import format_of, read_text, require_file, too_deep
 from nbeval.formats.frames import frame_kind, frame_rows, from_frame
 from nbeval.formats.json_text import is_too_deep, read_json
+from nbeval.formats.markdown import read_markdown
 from nbeval.formats.sheet import Document, Origin, Sheet
+from nbeval.formats.tools.inspect_logs import read_archive
+from nbeval.formats.workbook import read_workbook
 from nbeval.records.errors import InputError, clip
 from nbeval.records.frames import rows_to_table
 
@@ -23,26 +27,39 @@ Source: TypeAlias = Any
 _DELIMITED = (".csv", ".tsv", ".txt")
 _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
+_MARKDOWN = (".md", ".markdown")
+_WORKBOOK = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 
 
+# Given a JSON or YAML document, the rows of another tool's that it holds, if it holds any.
+Convert: TypeAlias = Callable[[Document], Sheet | None]
+
+
 def path_of(source: Source) -> Path | None:
-    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    """The file that a source names. A workbook's sheet may follow it, as in book.xlsx#Cases."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    return Path(re.sub(r"(?i)(\.xls[xm])#[^/]*$", r"\1", os.fspath(source))).expanduser()
 
 
-def read_sheet(source: Source, known: Collection[str]) -> Sheet:
+def read_sheet(source: Source, known: Collection[str], convert: Convert) -> Sheet:
     """Rows as Python values. `known` holds the plain names that a header is likely to have."""
     if bulk := _as_frame(source):
         return Sheet(bulk[1], frame_rows(bulk[0]))
     if (path := path_of(source)) is None:
-        return _from_python(source, known)
+        return _from_python(source, known, convert)
     label, ending = str(path), format_of(path)
     if ending in _DELIMITED:
         return read_delimited(read_text(path), label, known)
-    if document := read_document(path):
-        return from_document(document, label, known)
+    if ending in _MARKDOWN:
+        return read_markdown(read_text(path), label, known)
+    if ending in _WORKBOOK:
+        return read_workbook(path, Path(source).name[len(path.name) + 1 :] or None, known)
+    if document := read_archive(path) if ending == ".eval" else read_document(path):
+        return convert(document) or from_document(document, label, known)
     require_file(path)
-    endings = ", ".join((*_DELIMITED, *_JSON, *_YAML, *_PARQUET))
+    endings = ", ".join((*_DELIMITED, *_JSON, *_YAML, *_PARQUET, *_WORKBOOK, *_MARKDOWN))
     raise InputError(f"{path}: its ending does not say how to read it. Use one of {endings}.")
 
 
@@ -60,11 +77,13 @@ def read_document(path: Path) -> Document | None:
     return Document(values, None, len(parts) != 1 or isinstance(parts[0], list))
 
 
-def read_table(source: Source, known: Collection[str]) -> tuple[pl.DataFrame, Origin]:
+def read_table(
+    source: Source, known: Collection[str], convert: Convert
+) -> tuple[pl.DataFrame, Origin]:
     """Like `read_sheet`, but columns stay columns."""
     if bulk := _as_frame(source):
         return from_frame(bulk[0]), bulk[1]
-    sheet = read_sheet(source, known)
+    sheet = read_sheet(source, known, convert)
     return rows_to_table(sheet.rows), sheet.origin
 
 
@@ -82,16 +101,15 @@ def _as_frame(source: Source) -> tuple[Any, Origin] | None:
         ) from error
 
 
-def _from_python(source: Source, known: Collection[str]) -> Sheet:
+def _from_python(source: Source, known: Collection[str], convert: Convert) -> Sheet:
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise InputError(
             f"A {type(source).__name__} cannot be loaded. Give a path, "
             f"a DataFrame or a list of dicts."
         )
     is_list = not isinstance(source, Mapping)
-    sheet = from_document(
-        Document(list(source) if is_list else [source], None, is_list), "The list", known
-    )
+    document = Document(list(source) if is_list else [source], None, is_list)
+    sheet = convert(document) or from_document(document, "The list", known)
     for index, row in enumerate(sheet.rows):
         if any(isinstance(value, dict | list) for value in row.values()) and is_too_deep(row):
             raise too_deep(sheet.origin.place(index))

@@ -1,5 +1,9 @@
 """Outputs and scores made elsewhere, as a tidy table of trials."""
 
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
 import polars as pl
 
 from nbeval.formats import columns as names
@@ -7,11 +11,14 @@ from nbeval.formats.ids import id_column, id_from_input
 from nbeval.formats.json_text import json_in_cell
 from nbeval.formats.numbers import MISSING, refuse_first, to_numbers
 from nbeval.formats.sheet import Origin
-from nbeval.formats.sources import Source, read_table
+from nbeval.formats.sources import Source, path_of, read_table
+from nbeval.formats.tools.results import convert_results
+from nbeval.formats.tools.rows import GRADES, PARAMS
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, listed, suggest
 from nbeval.records.frames import to_column
-from nbeval.records.output import Output
+from nbeval.records.grade import GRADE_SCHEMA, Grade
+from nbeval.records.output import Output, details_of
 from nbeval.records.run import TRIAL_SCHEMA
 from nbeval.records.values import to_text
 
@@ -29,26 +36,86 @@ TRIAL_COLUMNS: names.Aliases = {
     "finish_reason": ("stop_reason",),
     "truncated": (),
     "details": (),
+    "messages": ("traj", "trajectory", "conversation"),
+    "tool_calls": ("tools_called",),
+    "sources": ("retrieved", "retrieved_sources"),
+    "components": (),
     "variant": (),
 }
 
 
-def read_trials(
-    source: Source, columns: names.Columns | None, variant: str | None
-) -> tuple[pl.DataFrame, Origin]:
-    """Every column of `TRIAL_SCHEMA`, then the user's other columns."""
-    table, origin = read_table(source, names.known_names(TRIAL_COLUMNS, columns))
+_DETAILS = ("messages", "tool_calls", "sources", "components")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    trials: pl.DataFrame  # Every column of `TRIAL_SCHEMA`, then the user's other columns.
+    grades: pl.DataFrame  # Another tool's, as are the params.
+    params: dict[str, Any]
+    origin: Origin
+
+
+def read_trials(source: Source, columns: names.Columns | None, variant: str | None) -> Loaded:
+    table, found, origin = _read(source, columns)
+    if not {"score", "output", "messages"} & found.keys() and not any(
+        c.dtype.is_numeric() for c in table
+    ):
+        raise _missing("score", "neither scores nor outputs", table, origin)
+    tidy = pl.DataFrame([_case_ids(found, table, origin), *_values(found, origin), *table])
+    tidy, origin = _one_variant(tidy, found.get("variant"), variant, origin)
+    trials = _completed(_numbered(tidy, origin), origin)
+    if GRADES not in trials.columns:
+        return Loaded(trials, pl.DataFrame(schema=GRADE_SCHEMA), {}, origin)
+    kind = pl.List(pl.Struct({name: GRADE_SCHEMA[name] for name in ("check", *Grade._fields)}))
+    grades = trials.select("case_id", "trial", trials[GRADES].str.json_decode(kind))
+    grades = grades.explode(GRADES).unnest(GRADES).drop_nulls("check")
+    return Loaded(trials.drop(GRADES, PARAMS), grades, json_in_cell(trials[PARAMS][0]), origin)
+
+
+def variants_in(source: Source, columns: names.Columns | None) -> list[str]:
+    found = _read(source, columns)[1]
+    return (
+        _variants(found["variant"]).unique(maintain_order=True).to_list()
+        if "variant" in found
+        else []
+    )
+
+
+def _read(
+    source: Source, columns: names.Columns | None
+) -> tuple[pl.DataFrame, dict[str, pl.Series], Origin]:
+    """The user's own columns, and ours by name."""
+    convert = partial(convert_results, label=str(path_of(source) or "The results"))
+    table, origin = read_table(source, names.known_names(TRIAL_COLUMNS, columns), convert)
     if table.is_empty():
         raise InputError(f"{origin.label} has no trials. Give it a row for each trial.")
     names.check_columns(columns, TRIAL_COLUMNS, table.columns, origin.label)
-    matched = names.match_columns(table.columns, TRIAL_COLUMNS, columns, origin.label)
-    found = {ours: table[theirs] for ours, theirs in matched.items()}
+    # Another tool's rows already have our names; anything else in them is a tag.
+    aliases = dict.fromkeys(TRIAL_COLUMNS, ()) if GRADES in table.columns else TRIAL_COLUMNS
+    own = [name for name in table.columns if name not in (GRADES, PARAMS)]
+    matched = names.match_columns(own, aliases, columns, origin.label)
     others = [_extra(column, origin) for column in table if column.name not in matched.values()]
-    if not {"score", "output"} & found.keys() and not any(c.dtype.is_numeric() for c in others):
-        raise _missing("score", "neither scores nor outputs", table, origin)
-    tidy = pl.DataFrame([_case_ids(found, table, origin), *_values(found, origin), *others])
-    tidy, origin = _one_variant(tidy, found.get("variant"), variant, origin)
-    return _completed(_numbered(tidy, origin), origin), origin
+    return pl.DataFrame(others), {ours: table[theirs] for ours, theirs in matched.items()}, origin
+
+
+def _variants(column: pl.Series) -> pl.Series:
+    return _text(column).str.strip_chars().fill_null("")
+
+
+def _with_details(found: dict[str, pl.Series], origin: Origin) -> list[Output]:
+    """Each row's output with its messages, tool calls, sources and components."""
+    parts = {name: _text(found[name]) for name in ("output", *_DETAILS) if name in found}
+    outputs = []
+    for index, row in enumerate(pl.DataFrame(parts).iter_rows(named=True)):
+        given = {name: json_in_cell(row[name]) for name in _DETAILS if row.get(name)}
+        try:
+            outputs.append(Output(row.get("output"), **given))
+        except (InputError, AttributeError, TypeError) as error:
+            raise InputError(
+                f"{origin.place(index)}: its {listed(given)} cannot be read ({error}). "
+                f"If the column means something else, say columns={{{next(iter(given))!r}: None}}."
+            ) from None
+    return outputs
 
 
 def error_text(errors: pl.Series) -> pl.Series:
@@ -87,6 +154,18 @@ def input_column(column: pl.Series) -> pl.Series:
     return text.replace({cell: Case("", json_in_cell(cell)).input_text() for cell in data})
 
 
+def comparable_inputs(column: pl.Series) -> pl.Series:
+    """Inputs without what tools differ in: outer spaces, and a name around a lone value."""
+    text = input_column(column)
+    lone = {
+        cell: value
+        for cell in text.filter(text.str.starts_with("{")).unique()
+        if isinstance(value := json_in_cell(cell), dict) and len(value) == 1
+    }
+    bare = text.replace({cell: to_text(*value.values()) for cell, value in lone.items()})
+    return bare.str.strip_chars().replace("null", None)  # A run may have come with no inputs.
+
+
 def _values(found: dict[str, pl.Series], origin: Origin) -> list[pl.Series]:
     values: dict[str, pl.Series] = {
         name: _text(found[name]) for name in ("output", "details") if name in found
@@ -95,6 +174,14 @@ def _values(found: dict[str, pl.Series], origin: Origin) -> list[pl.Series]:
         values[name] = to_numbers(found[name], origin).cast(TRIAL_SCHEMA[name])
     for name in found.keys() & {"trial", "input_tokens", "output_tokens"}:
         values[name] = _whole_numbers(found[name], origin)
+    if any(found[name].count() for name in _DETAILS if name in found):
+        outputs = _with_details(found, origin)
+        values["details"] = pl.Series([details_of(output) for output in outputs], dtype=pl.String)
+        if "messages" in found:
+            values.setdefault(
+                "output",
+                pl.Series([o.text if o.messages else None for o in outputs], dtype=pl.String),
+            )
     if "error" in found:
         values["error"] = error_text(found["error"])
     if "input" in found:
@@ -161,7 +248,7 @@ def _one_variant(
                 "columns={'variant': ...}."
             )
         return trials, origin
-    variants = _text(variants).str.strip_chars().fill_null("")
+    variants = _variants(variants)
     present = variants.unique(maintain_order=True).to_list()
     if wanted is None and len(present) > 1:
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from nbeval.formats.files import MAX_BYTES, MAX_DEPTH, too_deep
+from nbeval.formats.json_text import json_in_cell
 from nbeval.records.errors import InputError
 
 MAX_VALUES = 5_000_000
@@ -34,6 +35,7 @@ class _Node:
     characters: int = 0
     depth: int = 0
     key: Any = _NO_KEY
+    merges: bool = False  # Whether that key is unquoted, so that `<<` means a merge.
     merged: dict[str, Any] = field(default_factory=dict)
 
 
@@ -68,8 +70,12 @@ def _next_node(
     """The value that `event` completes, if it completes one."""
     if isinstance(event, yaml.ScalarEvent):
         is_key = isinstance(open_nodes[-1].value, dict) and open_nodes[-1].key is _NO_KEY
-        stays_text = event.style or event.tag or is_key
-        value = event.value if stays_text else _plain_scalar(event.value)
+        open_nodes[-1].merges = not event.style if is_key else open_nodes[-1].merges
+        value = event.value if event.style or event.tag or is_key else plain_scalar(event.value)
+        if str(event.tag).endswith((":int", ":float")) and re.fullmatch(
+            r"-?(0|[1-9]\d{0,99})(\.\d+)?(e[-+]\d+)?", value
+        ):
+            value = json_in_cell(f"[{value}]")[0]
         return _Node(value, event.anchor, characters=len(event.value))
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
@@ -89,7 +95,7 @@ def _next_node(
     return None
 
 
-def _plain_scalar(text: str) -> Any:
+def plain_scalar(text: str) -> Any:
     """A number only if it would be written back the same, so that nothing typed is lost."""
     if text in _LITERALS:
         return _LITERALS[text]
@@ -115,7 +121,7 @@ def _add(parent: _Node, child: _Node, line: int, label: str) -> None:
     else:
         key, parent.key = parent.key, _NO_KEY
         sources = child.value if isinstance(child.value, list) else [child.value]
-        if key == "<<" and all(isinstance(source, dict) for source in sources):
+        if key == "<<" and parent.merges and all(isinstance(source, dict) for source in sources):
             for source in sources:
                 parent.merged = source | parent.merged
         else:

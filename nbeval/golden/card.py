@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from nbeval.checks.suite import case_checks
+from nbeval.checks.specs import UNSUPPORTED
+from nbeval.checks.suite import case_checks, is_graded
 from nbeval.records.case import GoldenSet
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.values import to_text
@@ -10,7 +11,7 @@ from nbeval.views.card import Card, Row, Section, first_rows
 
 
 def golden_card(golden: GoldenSet) -> Card:
-    names = [[check.name for check in case_checks(case)] for case in golden]
+    names = [[check.name for check in case_checks(case) if is_graded(check)] for case in golden]
     checks = Counter(name for own in names for name in own)
     unchecked = sum(not own for own in names)
     step = "Run a function on it: ws.run(golden, task, name='v1')."
@@ -19,6 +20,7 @@ def golden_card(golden: GoldenSet) -> Card:
             f"{count(unchecked, 'case')} with no answer key: pass checks= to ws.run, "
             "or add `expected` or `fact`."
         )
+    note = unsupported_note(golden)
     examples = [Row((clip(case.id, 40), clip(case.input_text()))) for case in golden.items[:3]]
     return Card(
         title=f"Golden set {golden.name}",
@@ -30,8 +32,20 @@ def golden_card(golden: GoldenSet) -> Card:
             first_rows("Tags", _tag_rows(golden)),
             Section("Cases", examples, len(golden) - len(examples)),
         ],
-        notes=[f"Version {golden.version}."],
+        tone="warn" if note else "plain",
+        notes=[*filter(None, [note]), f"Version {golden.version}."],
         next_steps=[step],
+    )
+
+
+def unsupported_note(golden: GoldenSet) -> str | None:
+    specs = (spec for case in golden for spec in case.key.get("checks", ()))
+    if not (names := Counter(spec["name"] for spec in specs if spec["type"] == UNSUPPORTED)):
+        return None
+    counted = listed((f"{name} ({number:,})" for name, number in names.items()), 20)
+    return (
+        f"These assertions cannot be made, so runs skip them: {counted}. "
+        f"To make one, pass checks={{{next(iter(names))!r}: your_function}}."
     )
 
 

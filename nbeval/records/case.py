@@ -1,9 +1,11 @@
 """A case, and a set of them."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import polars as pl
 
@@ -55,6 +57,7 @@ class GoldenSet(Shown):
     items: tuple[Case, ...]
     _frames: FrameKind
     _describe: Callable[["GoldenSet"], Renderable]
+    _save: Callable[["GoldenSet", Path, str | None, bool], None]
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -80,6 +83,20 @@ class GoldenSet(Shown):
         tags = rows_to_table([case.tags for case in self.items])
         rest = [*keys, *(tag for tag in tags if tag.name not in keys.columns)]
         return to_frame(pl.DataFrame([self.table["case_id"], inputs, *rest]), self._frames)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: Literal["promptfoo", "langfuse"] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the cases as YAML, JSON, JSON Lines or CSV, which load back the same.
+
+        `format` writes promptfoo tests or Langfuse dataset items instead. A file that was written
+        by hand, whose comments would be lost, is only replaced with `overwrite`.
+        """
+        self._save(self, Path(path).expanduser(), format, overwrite)
 
     def __len__(self) -> int:
         return len(self.items)

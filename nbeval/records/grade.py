@@ -34,6 +34,8 @@ class Grade(NamedTuple):
 
 
 PASS = Grade("pass", 1.0)
+# The check has nothing to say of this trial. Unlike a skip with a reason, it is not recorded.
+NOT_ASKED = Grade("skipped")
 
 
 def fail(reason: str | None) -> Grade:
@@ -50,7 +52,9 @@ def grades_table(
         pl.Series(name, list(map(itemgetter(index), grades)), GRADE_SCHEMA[name])
         for index, name in enumerate(Grade._fields)
     ]
-    return trials.select("case_id", "trial")[rows].hstack([names, *values])
+    table = trials.select("case_id", "trial")[rows].hstack([names, *values])
+    not_asked = table["status"].eq_missing("skipped") & table["reason"].is_null()
+    return table.filter(~not_asked) if not_asked.any() else table
 
 
 def grade_value() -> pl.Expr:
@@ -67,17 +71,20 @@ def is_check_error() -> pl.Expr:
     )
 
 
-def scored(trials: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
+def scored(trials: pl.DataFrame, grades: pl.DataFrame, apart: Sequence[str]) -> pl.DataFrame:
     """`trials` with the score that `grades` give: 0 if any check failed, 1 if all passed.
 
     A crashed check leaves the score missing, unless another check has already failed the trial.
+    The checks named in `apart` count only for a trial that has no other.
     """
     status, keys = pl.col("status"), ["case_id", "trial"]
     severity = pl.when(status == "fail").then(3).when(status == "error").then(2)
+    severity = severity.when(status == "pass").then(1)
+    counted = pl.when(~pl.col("check").is_in(list(apart))).then(severity) if apart else severity
     worst = (
-        grades.select(*keys, worst=severity.when(status == "pass").then(1))
+        grades.select(*keys, counted=counted, any=severity)
         .group_by(keys)
-        .agg(pl.col("worst").max())
+        .agg(worst=pl.coalesce(pl.col("counted").max(), pl.col("any").max()))
     )
     crashes = (
         grades.filter(status == "error")

@@ -1,10 +1,12 @@
 """What a task is given besides its input, and what it gives back."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -12,11 +14,23 @@ from typing import Any, Self
 import orjson
 
 from nbeval.records.errors import InputError
-from nbeval.records.values import to_json, to_text
+from nbeval.records.messages import ToolCall, final_text, is_conversation, tool_call, tool_calls_in
+from nbeval.records.values import storable, to_json, to_plain, to_text
 
 # The finish reasons with which providers say that an answer hit the token limit.
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens"}
-_DETAILS = ("tool_calls", "sources", "components", "metadata", "model", "finish_reason")
+MAX_FILES = 10_000
+USAGE = ("seconds", "input_tokens", "output_tokens", "cost")
+_DETAILS = (
+    "tool_calls",
+    "sources",
+    "components",
+    "messages",
+    "files",
+    "metadata",
+    "model",
+    "finish_reason",
+)
 _JSON_KINDS = {'"': "text", "{": "object"}
 
 
@@ -32,8 +46,20 @@ class Trial:
         """An empty folder of this trial's own, removed once the trial is graded."""
         return Path(tempfile.mkdtemp(prefix="nbeval-trial-"))
 
+    @property
+    def used_folder(self) -> Path | None:
+        return self.folder if "folder" in vars(self) else None
+
+    def files(self) -> list[str] | None:
+        """The paths of the files in the folder, up to `MAX_FILES`; None if it was never used."""
+        if (folder := self.used_folder) is None:
+            return None
+        found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+        listed = islice(filter(Path.is_file, found), MAX_FILES)
+        return sorted(storable(path.relative_to(folder).as_posix()) for path in listed)
+
     def clean_up(self) -> None:
-        if "folder" in vars(self):
+        if self.used_folder:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def __repr__(self) -> str:
@@ -50,8 +76,9 @@ class Output(str):
 
     __module__ = "nbeval"
 
-    tool_calls: Sequence[Any] = ()
-    sources: Sequence[Any] = ()
+    tool_calls: Sequence[ToolCall] = ()
+    messages: Sequence[Any] = ()
+    sources: Sequence[Any] | None = None  # What was retrieved, best first; None if not reported.
     components: Mapping[str, Any] = {}
     metadata: Mapping[str, Any] = {}
     model: str | None = None
@@ -59,7 +86,10 @@ class Output(str):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
-    seconds: float | None = None  # Set by the runner.
+    # The runner sets these three. The folder is gone by the time of a regrade.
+    seconds: float | None = None
+    files: Sequence[str] | None = None
+    folder: Path | None = None
     value: Any = None  # What the task returned, if that was data and not text.
 
     def __new__(
@@ -67,6 +97,7 @@ class Output(str):
         text: str | None = "",
         *,
         tool_calls: Sequence[Any] | None = None,
+        messages: Sequence[Any] | None = None,
         sources: Sequence[Any] | None = None,
         components: Mapping[str, Any] | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -78,11 +109,18 @@ class Output(str):
     ) -> Self:
         if not isinstance(text, str | None):
             raise InputError(f"Output takes text first, not {type(text).__name__}.")
+        if messages is not None:
+            messages = _listed(messages)
+            tool_calls = tool_calls_in(messages) if tool_calls is None else tool_calls
+            text = text or final_text(messages)
         self = super().__new__(cls, text or "")
         given = {
-            "tool_calls": tool_calls,
-            "sources": [sources] if isinstance(sources, str) else sources,
-            "components": components,
+            "tool_calls": None
+            if tool_calls is None
+            else [tool_call(c) for c in _listed(tool_calls)],
+            "messages": messages,
+            "sources": None if sources is None else _listed(sources),
+            "components": components and {str(k): _packed(v) for k, v in components.items()},
             "metadata": metadata,
             "model": model,
             "finish_reason": finish_reason,
@@ -118,7 +156,11 @@ def to_output(value: object) -> Output:
         return str.__new__(Output, value)
     if isinstance(value, Iterator | AsyncIterator):
         raise InputError("The task returned a stream. Join its pieces and return the whole text.")
-    output = str.__new__(Output, "" if value is None else to_text(value))
+    text = "" if value is None else to_text(value)
+    may_be_messages = not isinstance(value, str) and ('"role"' in text or '"function_call"' in text)
+    if may_be_messages and is_conversation(to_plain(value)):
+        return Output(messages=_listed(value))
+    output = str.__new__(Output, text)
     if isinstance(value, Output):
         vars(output).update(vars(value))
     elif not isinstance(value, str | bytes | None):
@@ -129,7 +171,7 @@ def to_output(value: object) -> Output:
 def details_of(output: Output) -> str | None:
     """What an output holds besides its text and its numbers, as JSON."""
     own = vars(output)
-    details = {name: own[name] for name in _DETAILS if name in own}
+    details = {name: own[name] for name in _DETAILS if own.get(name) is not None}
     if "value" in own and (kind := _JSON_KINDS.get(to_json(own["value"])[0], "data")) != "text":
         details["returned"] = "data" if isinstance(own["value"], dict) else kind
     return to_json(details) if details else None
@@ -143,6 +185,29 @@ def restored(text: str, details: str | None) -> Output:
         if kind := vars(output).pop("returned", None):
             output.value = json.loads(text, object_hook=_Fields if kind == "object" else None)
     return output
+
+
+def component_of(output: Output, name: str) -> Output:
+    """One component's output, as its checks see it."""
+    part = output.components[name]
+    if not (isinstance(part, dict) and "(output)" in part):
+        return to_output(part)
+    whole = restored(part["(output)"], part["details"])
+    vars(whole).update(part["usage"])
+    return whole
+
+
+def _packed(part: object) -> Any:
+    """A component's output as JSON, with its own tool calls and sources if it has any."""
+    if not isinstance(part, Output) or not vars(part):
+        return to_plain(part)
+    usage = {name: getattr(part, name) for name in USAGE}
+    return {"(output)": storable(part), "details": details_of(part), "usage": usage}
+
+
+def _listed(values: object) -> list[Any]:
+    plain = to_plain(list(values) if isinstance(values, Iterator) else values)
+    return plain if isinstance(plain, list) else [plain]
 
 
 def _number(name: str, value: Any, kind: type[float] | type[int]) -> float | None:

@@ -53,6 +53,8 @@ class RunRecord:
     task: Fingerprint | None = None
     # A check that another tool ran has a name but no fingerprint.
     checks: Mapping[str, Fingerprint | None] = field(default_factory=dict)
+    apart: Sequence[str] = ()  # The checks that are kept out of the trials' scores.
+    components: Mapping[str, str] = field(default_factory=dict)  # What a check is aimed at.
     tags_read: Sequence[str] = ()  # By its checks.
     # The name and type of each further column that a loaded run brought along.
     extras: Mapping[str, str] = field(default_factory=dict)

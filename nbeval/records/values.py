@@ -1,6 +1,7 @@
 """Python values as the text and JSON that a workspace stores."""
 
 import hashlib
+import json
 from typing import Any
 
 import orjson
@@ -15,6 +16,11 @@ def to_json(value: object, *, sort: bool = False) -> str:
         return orjson.dumps(value, default=_plain, option=options).decode()
     except orjson.JSONEncodeError:
         return orjson.dumps(_repaired(value), default=_plain, option=options).decode()
+
+
+def to_plain(value: object) -> Any:
+    """A value as it comes back from a workspace, so that nothing differs between then and now."""
+    return storable(value) if isinstance(value, str) else json.loads(to_json(value))
 
 
 def to_text(value: object) -> str:

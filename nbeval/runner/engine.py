@@ -191,6 +191,8 @@ class Engine:
                 error = caught
             else:
                 output.seconds = time.perf_counter() - started
+                if trial:
+                    output.files, output.folder = trial.files(), trial.used_folder
                 return await self._graded(worker, self._answered(worker, job, output), output)
             finally:
                 if trial:

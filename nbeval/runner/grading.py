@@ -4,17 +4,14 @@ import inspect
 import traceback
 from pathlib import Path
 
-import orjson
-
 from nbeval.calls import loop
 from nbeval.calls.secrets import Secrets
 from nbeval.checks.suite import Suite
 from nbeval.records.grade import PASS, Grade
-from nbeval.records.output import Output, details_of, restored
-from nbeval.records.values import storable, to_json
+from nbeval.records.output import USAGE, Output, details_of, restored
+from nbeval.records.values import storable, to_plain
 from nbeval.store.journal import Entry
 
-USAGE = ("seconds", "input_tokens", "output_tokens", "cost")
 UNGRADED = "stopped before it was graded"
 _MAX_MESSAGE = 4000
 
@@ -68,7 +65,7 @@ def to_entry(case_id: str, trial: int, output: Output, secrets: Secrets) -> Entr
         return entry
     entry |= {name: held[name] for name in USAGE if name in held}
     if output.metadata:  # Often a whole request, with its headers.
-        output.metadata = secrets.cleaned(orjson.loads(to_json(output.metadata)))
+        output.metadata = secrets.cleaned(to_plain(output.metadata))
     details = details_of(output)
     return entry | {
         "truncated": output.truncated,

@@ -2,19 +2,17 @@
 
 import inspect
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
-
-import orjson
 
 from nbeval.calls.secrets import Secrets, secrets_in
 from nbeval.checks.check import Check
 from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError
 from nbeval.records.fingerprint import ANY_VALUE, Fingerprint
-from nbeval.records.values import digest, to_json, to_text
+from nbeval.records.values import digest, to_json, to_plain, to_text
 from nbeval.runner.contents import path_digest
 from nbeval.runner.reads import Reads
 
@@ -43,9 +41,9 @@ class Provenance:
         self.secrets = Secrets([*secrets_in(self._params), *found])
         self.params: dict[str, Any] = self.secrets.cleaned(self._params)
 
-    def tags_read(self, golden: GoldenSet) -> list[str]:
+    def tags_read(self, golden: GoldenSet, checks: Iterable[Check]) -> list[str]:
         """The tags that a check asks for, which makes them part of the answer key."""
-        asked = {name for check in self._recipe.checks for name in check.asks_for}
+        asked = {name for check in checks for name in check.asks_for}
         if not asked.isdisjoint(("case", "c")):
             asked |= {text for walk in self._checks.values() for text in walk.texts}
         return sorted(
@@ -83,7 +81,14 @@ class Provenance:
         return task, checks
 
     def _check(self, check: Check) -> Fingerprint:
-        options = {"options": digest(to_json([check.spec, check.pass_at, check.negate], sort=True))}
+        options = {
+            "options": digest(
+                to_json(
+                    [check.spec, check.pass_at, check.negate, check.component, check.apart],
+                    sort=True,
+                )
+            )
+        }
         return Fingerprint(options | (self._checks[check.name].parts if check.spec is None else {}))
 
 
@@ -113,7 +118,7 @@ def _recorded(params: Mapping[str, Any], secrets: list[str]) -> dict[str, Any]:
             ):
                 recorded[f"{name}_text"] = path.read_text(encoding="utf-8", errors="replace")
         else:
-            recorded[name] = orjson.loads(to_json(_by_content(value, secrets)))
+            recorded[name] = to_plain(_by_content(value, secrets))
             if "prompt" in name.lower() and isinstance(value, str | list):
                 recorded[f"{name}_hash"] = digest(to_text(recorded[name]))
     return recorded

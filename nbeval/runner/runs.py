@@ -9,14 +9,14 @@ from typing import Any
 
 import polars as pl
 
-from nbeval.checks.suite import Suite, suites_for
+from nbeval.checks.suite import is_graded, needs_folder, suites_for
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, clip, count, listed
 from nbeval.records.run import TRIAL_SCHEMA, RunKind, RunRecord
 from nbeval.records.values import digest
 from nbeval.runner.engine import Engine
 from nbeval.runner.provenance import Provenance, Recipe, git_state
-from nbeval.runner.task import Job, Limits, Task
+from nbeval.runner.task import Job, Limits, Task, wants_trial
 from nbeval.store.store import Store
 from nbeval.views.progress import Progress
 
@@ -25,16 +25,24 @@ class Setup:
     """A recipe made ready for some cases. Bad input is refused here, before anything is stored."""
 
     def __init__(self, golden: GoldenSet, recipe: Recipe, limits: Limits) -> None:
-        self.golden, self.recipe, self.limits = golden, recipe, limits
-        self.suites: dict[str, Suite] = suites_for(golden.items, recipe.checks)
-        self.has_checks = any(suite.names for suite in self.suites.values())
-        self.provenance = Provenance(recipe)
+        shared, self.suites = suites_for(golden.items, recipe.checks)
+        self.golden, self.recipe, self.limits = golden, replace(recipe, checks=shared), limits
+        self.checks = {id(c): c for suite in self.suites.values() for c, _ in suite.tests}.values()
+        self.has_checks = any(is_graded(check) for check in self.checks)
+        self.provenance = Provenance(self.recipe)
+        if recipe.task and not wants_trial(recipe.task) and any(map(needs_folder, self.checks)):
+            raise InputError(
+                "file_exists looks in the trial's own folder, which the task cannot reach. "
+                "Give it a parameter named `trial`, and have it write under `trial.folder`."
+            )
 
     def grading_fields(self) -> dict[str, Any]:
         """What a run's record says of how it was graded."""
         return {
             "checks": self.provenance.checks(),
-            "tags_read": self.provenance.tags_read(self.golden),
+            "apart": sorted({check.name for check in self.checks if check.apart}),
+            "components": {check.name: check.component for check in self.checks if check.component},
+            "tags_read": self.provenance.tags_read(self.golden, self.checks),
         }
 
 

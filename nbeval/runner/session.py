@@ -14,7 +14,7 @@ from nbeval.checks.suite import Checks, named_checks
 from nbeval.formats.columns import Columns
 from nbeval.formats.sources import Source
 from nbeval.formats.trials import read_trials
-from nbeval.golden.card import golden_card
+from nbeval.golden.reading import golden_set
 from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError, count, listed, require_whole, suggest
 from nbeval.records.frames import FrameKind
@@ -73,14 +73,15 @@ class Session:
         columns: Columns | None,
         variant: str | None,
     ) -> Run:
-        record = runs.new_record(name, "loaded", params=Provenance(recipe).params)
         if golden is not None:
             _require_golden(golden)
-        trials, origin = read_trials(source, columns, variant)
+        loaded = read_trials(source, columns, variant)
+        recipe = replace(recipe, params={**loaded.params, **recipe.params})
+        record = runs.new_record(name, "loaded", params=Provenance(recipe).params)
         if golden is None and recipe.checks:
-            golden = self._golden(name, stored.cases_in(trials))
+            golden = self._golden(name, stored.cases_in(loaded.trials))
         setup = None if golden is None else Setup(golden, recipe, Limits())
-        return self._opened(stored.load(self._store, record, trials, origin, setup), recipe)
+        return self._opened(stored.load(self._store, record, loaded, setup), recipe)
 
     def regrade(
         self,
@@ -224,7 +225,7 @@ class Session:
         return self._golden(record.golden or record.name, self._store.cases_of(record.set_id))
 
     def _golden(self, name: str, cases: Any) -> GoldenSet:
-        return GoldenSet(name, cases, self._frames, golden_card)
+        return golden_set(name, cases, self._frames)
 
 
 class UnknownRunError(InputError, KeyError):

@@ -10,10 +10,11 @@ from nbeval.calls.secrets import HIDDEN, Secrets
 from nbeval.formats.ids import id_from_input
 from nbeval.formats.numbers import refuse_first
 from nbeval.formats.sheet import Origin
+from nbeval.formats.trials import Loaded, comparable_inputs
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, listed
-from nbeval.records.grade import GRADE_SCHEMA, Grade, grades_table, is_check_error, scored
-from nbeval.records.output import restored
+from nbeval.records.grade import Grade, grades_table, is_check_error, scored
+from nbeval.records.output import USAGE, restored
 from nbeval.records.run import RunRecord
 from nbeval.runner import grading
 from nbeval.runner.runs import Setup, finish, new_record
@@ -68,17 +69,26 @@ def regrade(
     return _store_graded(store, record, setup, trials)
 
 
-def load(
-    store: Store, record: RunRecord, trials: pl.DataFrame, origin: Origin, setup: Setup | None
-) -> RunRecord:
+def load(store: Store, record: RunRecord, loaded: Loaded, setup: Setup | None) -> RunRecord:
     """Store trials made elsewhere, grading their outputs if there is something to grade by."""
-    trials = _without_secrets(trials, setup.provenance.secrets if setup else Secrets())
+    secrets = setup.provenance.secrets if setup else Secrets()
+    trials, grades = (
+        _without_secrets(loaded.trials, secrets, "error"),
+        _without_secrets(loaded.grades, secrets, "reason"),
+    )
     if setup is None:
-        return store.add_run(record, None, (trials, pl.DataFrame(schema=GRADE_SCHEMA)))
-    trials = _matched(trials, origin, setup.golden)
+        return store.add_run(record, None, (trials, grades))
+    given, trials = trials["case_id"], _matched(trials, loaded.origin, setup.golden)
+    grades = (
+        grades.with_columns(
+            pl.col("case_id").replace(dict(zip(given, trials["case_id"], strict=True)))
+        )
+        if len(grades)
+        else grades
+    )
     record = replace(record, trials_per_case=1)  # A case with no row is a gap, not a removed case.
     if not trials["output"].count() or not setup.has_checks:
-        return store.add_run(record, setup.golden, (trials, pl.DataFrame(schema=GRADE_SCHEMA)))
+        return store.add_run(record, setup.golden, (trials, grades))
     if trials["score"].count():
         trials = trials.with_columns(loaded_score="score")
     absent = pl.when(pl.col("output").is_null()).then(pl.lit("no output was loaded"))
@@ -115,20 +125,25 @@ def _matched(trials: pl.DataFrame, origin: Origin, golden: GoldenSet) -> pl.Data
     advice = f"is not in golden set {golden.name!r}. Correct it, or drop the row"
     refuse_first(trials["case_id"], ~trials["case_id"].is_in(ids.implode()), origin, advice)
     if "input" in trials.columns:
-        asked = trials["case_id"].replace_strict(ids, golden.table["input"]).replace("null", None)
-        advice = "is not that case's input in the golden set. If that is meant, drop the column"
-        differs = trials["input"].str.strip_chars() != asked.str.strip_chars()
+        asked = trials["case_id"].replace_strict(ids, comparable_inputs(golden.table["input"]))
+        advice = (
+            "is not that case's input in the golden set. If that is meant, say columns={'input': "
+            "None}"
+        )
+        differs = comparable_inputs(trials["input"]) != asked
         refuse_first(trials["input"], differs, origin, advice)
     return trials.drop("input", strict=False)
 
 
-def _without_secrets(trials: pl.DataFrame, secrets: Secrets) -> pl.DataFrame:
+def _without_secrets(trials: pl.DataFrame, secrets: Secrets, messages: str) -> pl.DataFrame:
     texts = [column for column in trials if column.dtype == pl.String and column.count()]
     if secrets.values:
         leaking = [column for column in texts if column.str.contains_any(secrets.values).any()]
         trials = trials.with_columns(c.str.replace_many(secrets.values, [HIDDEN]) for c in leaking)
-    errors = trials["error"].drop_nulls().unique()
-    return trials.with_columns(trials["error"].replace({e: secrets.without_any(e) for e in errors}))
+    errors = trials[messages].drop_nulls().unique()
+    return trials.with_columns(
+        trials[messages].replace({e: secrets.without_any(e) for e in errors})
+    )
 
 
 def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.DataFrame) -> RunRecord:
@@ -141,9 +156,9 @@ def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.Data
     if done < len(rows):
         pending = pending.scatter(rows[done:], "grade")
         errors = errors.scatter(rows[done:], grading.UNGRADED)
-    trials = scored(trials.with_columns(pending, errors), grades)
     _, checks = setup.provenance.settled()
     record = replace(replace(record, **setup.grading_fields()), checks=checks)
+    trials = scored(trials.with_columns(pending, errors), grades, record.apart)
     record = store.add_run(record, setup.golden, (trials, grades))
     return finish(store, setup, record) if done < len(rows) else record
 
@@ -151,7 +166,7 @@ def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.Data
 def _grade_while_quick(trials: pl.DataFrame, setup: Setup) -> tuple[pl.DataFrame, int]:
     """The grades of the first trials, and how many trials those are."""
     suites, secrets = setup.suites, setup.provenance.secrets
-    usage = [name for name in grading.USAGE if trials[name].count()]
+    usage = [name for name in USAGE if trials[name].count()]
     columns = [trials[name].to_list() for name in ("case_id", "output", "details", *usage)]
     found: list[Grade] = []
     allowed, done = time.perf_counter() + 0.1, 0

@@ -6,7 +6,7 @@ A DuckDB insert for every trial would be slower than a fast task, and would lock
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -106,7 +106,7 @@ def replay(folder: Path | None, token: str, store: Callable[[list[Entry]], None]
         path.unlink()
 
 
-def to_tables(entries: list[Entry]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def to_tables(entries: list[Entry], apart: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Scored trials and their grades. A trial's later entry replaces its earlier one."""
     given = set().union(*entries)
     if "pending" in given:
@@ -121,4 +121,4 @@ def to_tables(entries: list[Entry]) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     checks = [entry.get("checks", ()) for entry in entries]
     grades = grades_table(trials, checks, [g for entry in entries for g in entry.get("grades", ())])
-    return scored(trials, grades), grades
+    return scored(trials, grades, apart), grades

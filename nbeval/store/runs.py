@@ -15,7 +15,7 @@ from nbeval.store.cases import insert
 from nbeval.store.database import Connection
 
 _FIELDS = [field.name for field in fields(RunRecord)]
-_JSON_FIELDS = ("params", "task", "checks", "tags_read", "extras")
+_JSON_FIELDS = ("params", "task", "checks", "apart", "components", "tags_read", "extras")
 _KEYS = ["case_id", "trial"]
 _EXTRA_TYPES = {
     "bool": pl.Boolean(),

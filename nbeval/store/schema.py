@@ -42,6 +42,8 @@ MIGRATIONS = [
         params TEXT NOT NULL,
         task TEXT NOT NULL,
         checks TEXT NOT NULL,
+        apart TEXT NOT NULL,
+        components TEXT NOT NULL,
         tags_read TEXT NOT NULL,
         extras TEXT NOT NULL
     );

@@ -133,7 +133,7 @@ class Store:
                 opened.flush()
 
     def _merge(self, record: RunRecord, entries: list[Entry]) -> None:
-        tables = journal.to_tables(entries)
+        tables = journal.to_tables(entries, record.apart)
         with self._database.writing() as connection:
             runs.merge_trials(connection, record, *tables)
 

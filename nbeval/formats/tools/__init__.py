@@ -1,0 +1,1 @@
+"""Other tools' golden sets and results, read without those tools."""
