@@ -48,6 +48,7 @@ SOURCES = {
     ),
     "yaml": lambda rows, write: write("a.yml", yaml.safe_dump(rows, sort_keys=False)),
     "csv": lambda rows, write: write("a.csv", as_csv(rows)),
+    "csv, in a code fence": lambda rows, write: write("a.csv", f"```csv\n{as_csv(rows)}```\n"),
     "csv, with its index": lambda rows, write: write("a.csv", as_csv(rows, index=True)),
     "csv, from Excel": lambda rows, write: write(
         "A.CSV",
@@ -83,7 +84,7 @@ def test_a_version_follows_content_not_order(ws):
 
 
 def test_yaml_keeps_what_was_typed(ws, write):
-    text = "- &first {id: 010, input: {n: 3, v: 1.10, ok: true, d: 2026-01-02}, expected: no}"
+    text = "- &first {id: 010, input: {n: 3, v: 1.10, ok: TRUE, d: 2026-01-02}, expected: no}"
     text += "\n- {<<: *first, id: 1e3}"
     first, second = ws.load_cases(write("a.yaml", text))
     assert (first.id, first.expected, second.id, second.expected) == ("010", "no", "1e3", "no")
@@ -165,6 +166,7 @@ def test_a_bad_golden_set_names_the_place_and_stores_nothing(ws, write, name, co
         ("id;score\na;0,5\nb;0.25\n", "line 3: score '0.25' has a decimal point"),
         ("id,trial,score\na,0,1\na,0,1\n", "line 3: trial 0 of case 'a' is already on line 2"),
         ("id,score\n,1\n", "line 2: id is empty"),
+        ("id,score\na,1\nTotal,1\n", "line 3: the last row, 'Total', seems to sum up"),
         ("id,words\na,x\n", "neither scores nor outputs"),
         ("id,variant,score\na,v1,1\na,v2,1\n", "several variants: v1, v2"),
     ],

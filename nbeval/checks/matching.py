@@ -26,12 +26,13 @@ _LONG_NUMBER = re.compile(r"\d,?\d{3}")
 
 _NUMBER = re.compile(
     r"(?P<sign>(?<![\w)%])[-−–])?(?:[$€£¥₹] ?)?(?<![A-Za-z_\d])(?<![\d][.,])(?:"
-    r"(?P<grouped>[1-9]\d{0,2}(?:(?:,\d\d)*[,'’\u00a0\u202f\u2009]\d{3})+(?:\.\d+)?)"
-    r"|(?P<comma>(?:[1-9]\d{0,2}(?:\.\d{3})+,\d+|\d+,\d{1,2}|0,\d+)(?!,\d)|[1-9]\d{0,2}(?:\.\d{3}){2,})"
+    r"(?P<grouped>[1-9]\d{0,2}(?:(?:,\d\d)*[,'’\u00a0\u202f\u2009]\d{3})+(?:\.\d+)?(?!,\d))"
+    r"|(?P<comma>(?:[1-9]\d{0,2}(?:[.\u00a0\u202f]\d{3})+,\d+|\d+,\d{1,2}|0,\d+)(?!,\d)|[1-9]\d{0,2}(?:\.\d{3}){2,})"
     r"|(?P<plain>(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{1,3})?)"
     r")(?!\d)(?:/(?P<divisor>[1-9]\d*))?",
     re.ASCII,
 )
+_WIDE = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|No|vs)\.)(?<!\b(?:e\.g|i\.e|Mrs)\.)"
     r"(?<=[.!?…])[\"'”’)]*\s+(?![a-z])|(?<=[。！？])|\n\s*\n|\n(?=\s*(?:[-*•#]|\d+[.)]))"
@@ -98,20 +99,21 @@ def numbers_in(text: str) -> list[Decimal]:
     >>> [str(number) for number in numbers_in("From -$1,200.50 to 2,5 % [3].")]
     ['-1200.50', '2.5']
     """
+    text = text if text.isascii() else text.translate(_WIDE)
     matches = list(_NUMBER.finditer(_FOOTNOTE.sub("", text))) or _NUMBER.finditer(text)
     return [_value(match) for match in matches]
 
 
 def as_number(text: str) -> Decimal | None:
     """The number that a whole text is, if it is one. `007` is a code, not a number."""
-    match = _NUMBER.fullmatch(text.strip().rstrip("%€ "))
-    is_code = match and (match["divisor"] or re.match(r"0\d|.*[eE]", match["plain"] or ""))
+    match = _NUMBER.fullmatch(text.translate(_WIDE).strip().rstrip("%€ "))
+    is_code = match and (match["divisor"] or re.match(r"0\d|\d+[eE]\d", match["plain"] or ""))
     return _value(match) if match and not is_code else None
 
 
 def _value(match: re.Match[str]) -> Decimal:
     if match["comma"]:
-        digits = match["comma"].replace(".", "").replace(",", ".")
+        digits = re.sub(r"[^\d,]", "", match["comma"]).replace(",", ".")
     else:
         digits = match["plain"] or re.sub(r"[^\d.]", "", match["grouped"])
     value = Decimal(f"-{digits}" if match["sign"] else digits)

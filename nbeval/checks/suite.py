@@ -77,13 +77,19 @@ def suites_for(
     stand_ins = {found.name: found for found in given if found.name in wanting}
     shared = [found for found in given if found.name not in stand_ins]
     replaced = {found.name for found in shared}
-    suites = {}
+    depends_on_case = any(found.asks_for for found in shared)
+    suites: dict[str, Suite] = {}
+    plain: Suite | None = None  # Every case with no checks of its own has the same suite.
     for case in cases:
+        if plain and not own[case.id]:
+            suites[case.id] = plain
+            continue
         tests = [
             _bound(found, case, stand_ins) for found in own[case.id] if found.name not in replaced
         ]
         tests += [(found, found.bind(case)) for found in shared]
         suites[case.id] = Suite(tuple(found.name for found, _ in tests), tests)
+        plain = plain if own[case.id] or depends_on_case else suites[case.id]
     _require_all_or_none_checked(suites)
     if mixed := {c.name for c in every if c.apart} & {c.name for c in every if not c.apart}:
         raise InputError(

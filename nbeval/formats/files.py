@@ -1,6 +1,7 @@
 """Files to text, within limits."""
 
 import gzip
+import re
 import zlib
 from pathlib import Path
 
@@ -55,7 +56,14 @@ def read_text(path: Path) -> str:
     match = min(matches, key=lambda match: encodings.index(match.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{path} is not a text file that can be read. Save it as UTF-8.")
-    return text.lstrip("\ufeff")
+    text = text.lstrip("\ufeff")
+    # A file pasted from a chat may still be in its code fence. Its lines keep their numbers.
+    opening, end = re.match(r"\s*```\w*(?=[\r\n])", text), text.rstrip()
+    return (
+        end[opening.end() : -3]
+        if opening and end.endswith("\n```") and end.count("```") == 2
+        else text
+    )
 
 
 def too_large(label: str) -> InputError:

@@ -11,6 +11,7 @@ from nbeval.records.errors import InputError, clip
 Grid: TypeAlias = Sequence[tuple[int, Sequence[str]]]
 
 _MAX_TITLE_ROWS = 30
+SUMMARY_WORDS = ("Total", "TOTAL", "Totals", "Grand Total", "Grand total", "Sum", "Average", "Mean")
 
 
 def find_header(grid: Grid, known: Collection[str]) -> tuple[int, int]:
@@ -57,6 +58,14 @@ def grid_to_sheet(grid: Grid, label: str, unit: str, known: Collection[str]) -> 
         row = zip(names[first_named:], cells[first_named:], strict=False)
         rows.append({name: cell or None for name, cell in row})
         numbers.append(number)
+    if (
+        len(rows) > 1
+        and (word := next(filter(None, rows[-1].values())).strip(": ")) in SUMMARY_WORDS
+    ):
+        raise InputError(
+            f"{label}, {unit} {numbers[-1]}: the last row, {word!r}, seems to sum up the others. "
+            "Delete it; if it is a row like any other, move it up."
+        )
     blank = [name for name, cell in zip(names, header, strict=True) if not cell.strip()]
     padding = {name for name in blank if not any((row.get(name) or "").strip() for row in rows)}
     # Every row has every column, so that a short row has the same shape as the others.

@@ -28,7 +28,7 @@ def id_column(ids: pl.Series) -> pl.Series:
     if ids.dtype.is_integer():
         return ids.cast(pl.String)
     ids = ids.cast(pl.String)
-    if ids.str.contains(r"^$|^ | $|[^ -~]").any():
+    if not ids.str.contains(r"^[!-~]([ -~]*[!-~])?$").all():
         return ids.str.strip_chars().str.normalize("NFC").replace("", None)
     return ids
 

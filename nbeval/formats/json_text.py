@@ -23,7 +23,11 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_mapping, parse_constant=lambda _: None, strict=False)
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_mapping,
+    parse_constant=lambda word: None if word == "NaN" else float(word),
+    strict=False,
+)
 _SPACE = json.decoder.WHITESPACE  # type: ignore[attr-defined]
 
 
@@ -59,7 +63,8 @@ def _decode(text: str, at: int, label: str, line: int) -> tuple[Any, int]:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{label}, line {error.lineno}: this is not JSON ({error.msg.removesuffix(' at')}, "
-            f"column {error.colno}). Look for a missing or extra quote, comma or bracket."
+            f"column {error.colno}). Look for a comment, or a missing or extra quote, "
+            f"comma or bracket."
         ) from None
     except _RepeatedKeyError as error:
         raise InputError(

@@ -32,7 +32,7 @@ def to_numbers(column: pl.Series, origin: Origin, *, whole: bool = False) -> pl.
 
 
 def _parsed(column: pl.Series, origin: Origin, whole: bool) -> pl.Series:
-    text = column.str.strip_chars().str.to_lowercase().replace(_WORDS)
+    text = column.str.normalize("NFKC").str.strip_chars().str.to_lowercase().replace(_WORDS)
     text = text.set(text.is_in(MISSING).fill_null(False), None)
     percent = text.str.ends_with("%").fill_null(False)
     text = text.str.replace_all("−", "-").str.replace_all(r"[\s'’$€£%]", "")

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from nbeval.formats.grid import SUMMARY_WORDS
 from nbeval.records.errors import InputError
 
 Rows = Sequence[Mapping[str, Any]]
@@ -20,6 +21,7 @@ def is_plain_cell(value: object) -> bool:
     return (
         isinstance(value, str)
         and value == value.strip()
+        and value.strip(": ") not in SUMMARY_WORDS
         and bool(re.fullmatch(r"[^=+\-@\[{＝＋－＠\0\r][^\0\r]*", value))
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from nbeval.formats.columns import CASE_COLUMNS, known_names, plain_name
 from nbeval.formats.files import MAX_BYTES, MAX_DEPTH, too_deep
 from nbeval.formats.json_text import json_in_cell
 from nbeval.records.errors import InputError
@@ -57,6 +58,11 @@ def read_yaml(text: str, label: str) -> list[Any]:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         if "nesting depth" in str(problem):  # The parser reads ahead, and has a limit of its own.
             raise too_deep(label) from None
+        if odd := re.search(r"(?m)^[ \w-]*:?\xa0", text):
+            line = text.count("\n", 0, odd.end()) + 1
+            raise InputError(
+                f"{label}, line {line}: YAML needs a plain space here, not a no-break space."
+            ) from None
         raise InputError(
             f"{label}{f', line {mark.line + 1}' if mark else ''}: this is not YAML ({problem}). "
             "Indent with spaces, and put quotes around text that holds ': ' or starts with a sign."
@@ -72,6 +78,8 @@ def _next_node(
         is_key = isinstance(open_nodes[-1].value, dict) and open_nodes[-1].key is _NO_KEY
         open_nodes[-1].merges = not event.style if is_key else open_nodes[-1].merges
         value = event.value if event.style or event.tag or is_key else plain_scalar(event.value)
+        if _is_capital_flag(event, open_nodes[-1].key):
+            value = event.value.lower() == "true"
         if str(event.tag).endswith((":int", ":float")) and re.fullmatch(
             r"-?(0|[1-9]\d{0,99})(\.\d+)?(e[-+]\d+)?", value
         ):
@@ -93,6 +101,14 @@ def _next_node(
             node.value.setdefault(key, value)
         return node
     return None
+
+
+def _is_capital_flag(event: Any, key: object) -> bool:
+    """`restricted: True` is a flag, but `expected: True` is an answer to keep as typed."""
+    is_flag = event.value in ("True", "TRUE", "False", "FALSE") and not (event.style or event.tag)
+    return (
+        is_flag and isinstance(key, str) and plain_name(key) not in known_names(CASE_COLUMNS, None)
+    )
 
 
 def plain_scalar(text: str) -> Any:

@@ -78,13 +78,12 @@ def refuse_slips(names: Iterable[str], own: Iterable[str]) -> None:
     for name in names:
         kind = type_name(name)
         for meant in (*_GUARDED, *(alias for alias in ALIASES if alias.startswith("must_"))):
-            is_near = 0 < OSA.distance(kind, meant) <= (2 if len(meant) > 9 else 1)
-            if (
-                is_near
-                and kind not in _INNOCENT
-                and meant not in present
-                and not kind[-1].isdigit()
-            ):
+            is_near = (
+                0
+                < OSA.distance(re.sub(r"_(?=\d$)", "", kind), meant)
+                <= (2 if len(meant) > 9 else 1)
+            )
+            if is_near and kind not in _INNOCENT and meant not in present:
                 raise FieldError(
                     name,
                     f"{name!r} is not a known field. Did you mean {meant!r}? If it is a tag, "

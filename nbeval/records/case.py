@@ -67,8 +67,9 @@ class GoldenSet(Shown):
     @cached_property
     def version(self) -> str:
         """A hash of the ids, inputs, answer keys and tags, whatever their order or file format."""
-        tags = [to_json({k: to_text(v) for k, v in c.tags.items()}, sort=True) for c in self.items]
-        return table_digest(self.table.select("case_id", "input", "key", tags=pl.Series(tags)))
+        texts = ({name: to_text(value) for name, value in case.tags.items()} for case in self.items)
+        tags = pl.Series([to_json(own, sort=True) if own else "{}" for own in texts])
+        return table_digest(self.table.select("case_id", "input", "key", tags=tags))
 
     @cached_property
     def graded_version(self) -> str:

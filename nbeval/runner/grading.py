@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from functools import lru_cache
 from pathlib import Path
 
 from nbeval.calls import loop
@@ -22,19 +23,25 @@ def grade(output: Output, suite: Suite, secrets: Secrets) -> list[Grade]:
     for check, test in suite.tests:
         try:
             result = test(output)
-            if result is not PASS or check.negate:
-                if type(result) is not Grade and inspect.isawaitable(result):
-                    result = loop.submit(result).result()
+            if type(result) is not Grade:
+                result = check.grade(
+                    loop.submit(result).result() if inspect.isawaitable(result) else result
+                )
+            elif check.negate:
                 result = check.grade(result)
         except (Exception, SystemExit) as error:
             result = Grade("error", None, describe(error, secrets))
-        if result.reason is not None:
-            # A built-in check only quotes the output and the case, which are kept as they are.
-            hide = secrets.without_any if check.spec is None else secrets.without_known
-            if (reason := hide(storable(result.reason))) is not result.reason:
-                result = Grade(result.status, result.score, reason)
+        if result is not PASS and result.reason:
+            result = _without_secrets(result, secrets, check.spec is None)
         grades.append(result)
     return grades
+
+
+@lru_cache(maxsize=256)  # Most failures repeat.
+def _without_secrets(found: Grade, secrets: Secrets, is_users: bool) -> Grade:
+    """A built-in check only quotes the output and the case, so it cannot add a key of its own."""
+    hide = secrets.without_any if is_users else secrets.without_known
+    return found._replace(reason=hide(storable(found.reason or "")))
 
 
 def describe(error: BaseException, secrets: Secrets) -> str:

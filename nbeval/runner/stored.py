@@ -166,13 +166,15 @@ def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.Data
 def _grade_while_quick(trials: pl.DataFrame, setup: Setup) -> tuple[pl.DataFrame, int]:
     """The grades of the first trials, and how many trials those are."""
     suites, secrets = setup.suites, setup.provenance.secrets
-    usage = [name for name in USAGE if trials[name].count()]
+    may_ask = any(c.spec is None or c.spec["type"].startswith("max_") for c in setup.checks)
+    usage = [name for name in USAGE if may_ask and trials[name].count()]
     columns = [trials[name].to_list() for name in ("case_id", "output", "details", *usage)]
     found: list[Grade] = []
     allowed, done = time.perf_counter() + 0.1, 0
     for case_id, text, details, *numbers in zip(*columns, strict=True):
         output = restored(text, details)
-        vars(output).update(zip(usage, numbers, strict=True))
+        if usage:
+            vars(output).update(zip(usage, numbers, strict=True))
         found += grading.grade(output, suites[case_id], secrets)
         done += 1
         now = time.perf_counter()

@@ -16,7 +16,8 @@ def insert(connection: Connection, table: str, rows: pl.DataFrame, **constants: 
     if rows.is_empty():
         return
     columns = ["*", *(f"{value:d} AS {name}" for name, value in constants.items())]
-    connection.register("batch", rows)
+    # In one piece: each chunk would end in a short row group, which closing the file rewrites.
+    connection.register("batch", rows.rechunk())
     connection.execute(f"INSERT INTO {table} BY NAME SELECT {', '.join(columns)} FROM batch")
     connection.unregister("batch")
 

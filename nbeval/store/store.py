@@ -21,6 +21,8 @@ from nbeval.store.journal import Entry, Journal
 class Store:
     def __init__(self, path: Path | None) -> None:
         self._database = Database(path)
+        # A stored set never changes, so it need only be read once.
+        self.cases_of = lru_cache(maxsize=2)(self._read_cases)
         self._case_columns = lru_cache(maxsize=8)(self._read_case_columns)
 
     def save_golden(self, golden: GoldenSet) -> int:
@@ -28,7 +30,7 @@ class Store:
         with self._database.writing() as connection:
             return cases.save_set(connection, name, version, table)
 
-    def cases_of(self, set_id: int) -> tuple[Case, ...]:
+    def _read_cases(self, set_id: int) -> tuple[Case, ...]:
         with self._database.reading() as connection:
             stored = cases.read_set(connection, set_id)
         return cases.to_cases(stored)

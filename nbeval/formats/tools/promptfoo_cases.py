@@ -139,10 +139,13 @@ def _rows(sheet: Sheet) -> Iterator[_Test]:
 
 def _from_columns(row: Mapping[str, Any]) -> dict[str, Any]:
     test: dict[str, Any] = {"vars": {}, "assert": [], "metadata": {}, "options": {}}
-    for column, value in row.items():
+    # `__expected2` comes after `__expected1`, wherever its column stands.
+    for column, value in sorted(
+        row.items(), key=lambda cell: _special(cell[0]) * cell[0].startswith("__")
+    ):
         name, text = _special(column), "" if value is None else to_text(value)
         if not name.startswith("__"):
-            test["vars"][column] = text
+            test["vars"]["id" if name == "id" else column] = text
         elif not text.strip():
             continue
         elif name.startswith("__expected"):
