@@ -25,47 +25,76 @@ RunName = Annotated[
 ]
 
 
+Candidate = Annotated[
+    str | None, typer.Argument(help="The same; not needed if BASELINE is a file with two variants.")
+]
+Stored = Annotated[Path, typer.Option(help="Where stored runs are.")]
+Cases = Annotated[Path | None, typer.Option(help="A golden set to grade files by.")]
+Mapped = Annotated[list[str] | None, typer.Option(help="OURS=THEIRS, as in score=grade.")]
+Score = Annotated[str, typer.Option(help="A check or a column, such as seconds.")]
+By = Annotated[list[str] | None, typer.Option(help="A tag to slice by.")]
+Better = Annotated[Literal["higher", "lower"] | None, typer.Option(help="Which way is up.")]
+Errors = Annotated[Literal["missing", "fail"], typer.Option(help="What an error counts as.")]
+Level = Annotated[float, typer.Option(help="How often the intervals hold the truth.")]
+Report = Annotated[Path, typer.Option("--output", "-o", help="Where to write the report.")]
+
+_WORKSPACE, _REPORT = Path("evals.duckdb"), Path("nbeval-report.html")
+
+
 @app.command()
 def demo(
     workspace: Annotated[str, typer.Option(help="A file to keep the runs in.")] = ":memory:",
+    output: Report = Path("nbeval-demo.html"),
 ) -> None:
     """Run two versions of a small built-in assistant and compare them. Needs no key or network."""
     from nbeval.demo import run_demo
 
-    run_demo(nb.Workspace(workspace))
+    change = run_demo(nb.Workspace(workspace))
+    print(f"\nOpen {change.to_html(output)} to see what changed, case by case.")
 
 
 @app.command()
 def compare(
     baseline: RunName,
-    candidate: Annotated[
-        str | None,
-        typer.Argument(help="The same; not needed if BASELINE is a file with two variants."),
-    ] = None,
-    workspace: Annotated[Path, typer.Option(help="Where stored runs are.")] = Path("evals.duckdb"),
-    cases: Annotated[Path | None, typer.Option(help="A golden set to grade files by.")] = None,
-    column: Annotated[
-        list[str] | None, typer.Option(help="OURS=THEIRS, as in score=grade.")
-    ] = None,
-    score: Annotated[str, typer.Option(help="A check or a column, such as seconds.")] = "score",
-    by: Annotated[list[str] | None, typer.Option(help="A tag to slice by.")] = None,
-    better: Annotated[
-        Literal["higher", "lower"] | None, typer.Option(help="Which way is up.")
-    ] = None,
-    errors: Annotated[
-        Literal["missing", "fail"], typer.Option(help="What an error counts as.")
-    ] = "missing",
-    level: Annotated[float, typer.Option(help="How often the intervals hold the truth.")] = 0.95,
+    candidate: Candidate = None,
+    workspace: Stored = _WORKSPACE,
+    cases: Cases = None,
+    column: Mapped = None,
+    score: Score = "score",
+    by: By = None,
+    better: Better = None,
+    errors: Errors = "missing",
+    level: Level = 0.95,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Say whether CANDIDATE is better than BASELINE beyond noise, and what it broke."""
-    columns = _columns(column or [])
-    names = _both_variants(baseline, columns) if candidate is None else [baseline, candidate]
-    runs = _find_runs(names, workspace, cases, columns)
+    runs = _find_runs(baseline, candidate, workspace, cases, column)
     change = nb.compare(
         *runs, score=score, by=by or None, better=better, errors=errors, level=level
     )
     print(json.dumps(change.to_dict(), indent=2) if as_json else change)
+
+
+@app.command()
+def report(
+    baseline: RunName,
+    candidate: Candidate = None,
+    output: Report = _REPORT,
+    workspace: Stored = _WORKSPACE,
+    cases: Cases = None,
+    column: Mapped = None,
+    score: Score = "score",
+    by: By = None,
+    better: Better = None,
+    errors: Errors = "missing",
+    level: Level = 0.95,
+) -> None:
+    """Write the comparison as one HTML file, with charts and diffs, that works offline."""
+    runs = _find_runs(baseline, candidate, workspace, cases, column)
+    change = nb.compare(
+        *runs, score=score, by=by or None, better=better, errors=errors, level=level
+    )
+    print(f"Wrote {change.to_html(output)}.")
 
 
 def _columns(mapped: list[str]) -> dict[str, str]:
@@ -87,9 +116,15 @@ def _both_variants(file: str, columns: dict[str, str]) -> list[str]:
 
 
 def _find_runs(
-    names: list[str], workspace: Path, cases: Path | None, columns: dict[str, str]
+    baseline: str,
+    candidate: str | None,
+    workspace: Path,
+    cases: Path | None,
+    mapped: list[str] | None,
 ) -> list[nb.Run]:
     """Files are loaded in memory, so that comparing them leaves nothing behind."""
+    columns = _columns(mapped or [])
+    names = _both_variants(baseline, columns) if candidate is None else [baseline, candidate]
     scratch = nb.Workspace(":memory:")
     with redirect_stdout(sys.stderr):  # Its notices must not spoil --json.
         golden = scratch.load_cases(cases) if cases else None

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from nbeval.analysis.charts import Chart
 from nbeval.analysis.compare import Comparison
+from nbeval.analysis.history import runs_chart
 from nbeval.analysis.retest import Retest
 from nbeval.checks.suite import Checks
 from nbeval.formats.columns import Columns
@@ -138,6 +140,12 @@ class Workspace:
     def runs(self) -> Frame:
         """The history: a row for each run, oldest first."""
         return to_frame(self._store.history(), self._frames)
+
+    def chart(
+        self, kind: Literal["history", "cost"] = "history", *, golden: str | None = None
+    ) -> Chart:
+        """Scores run by run, or against cost and time, on one golden set (the latest used)."""
+        return runs_chart(self._session.every_run(), kind, golden)
 
     def sql(self, query: str) -> Frame:
         """Run one read-only query over `cases`, `golden_sets`, `runs`, `trials` and `grades`."""

@@ -161,3 +161,11 @@ def test_the_component_that_moved_is_named(ws):
 def test_a_missing_component_is_an_error():
     grade = nb.check(bool, component="serch", negate=True)(pipeline("x")("q"))
     assert (grade.status, "Did you mean 'search'" in grade.reason) == ("error", True)
+
+
+def test_an_agents_state_is_read_and_only_its_last_turn_is_the_output():
+    turns = [("human", "Code?"), ("ai", "It is 4417."), ("human", "And flat 3?"), ("ai", "")]
+    state = {"messages": [{"type": role, "content": text} for role, text in turns]}
+    assert not checks.contains("4417")(state)
+    assert not checks.no_leak("4417")(state)
+    assert checks.refuses()([{"role": "assistant", "content": None, "refusal": "I can't help."}])

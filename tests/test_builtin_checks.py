@@ -49,7 +49,12 @@ EXAMPLES = [
     ("matches", {"pattern": r"^ref \d+$"}, ["REF 12", " ref\n１２ "], ["ref x"]),
     ("matches", {"pattern": r"^Ref", "exact": True}, ["Ref"], ["ref"]),
     ("is_json", {}, [' {"a": [1]} ', {"a": 1}], ["{'a': 1}", "NaN", "```json\n{}\n```", ""]),
-    ("is_json", {"embedded": True}, ['Here: ```json\n{"a": 1}\n```'], ["Yes [1].", "{oops"]),
+    (
+        "is_json",
+        {"embedded": True},
+        ['Here: ```json\n{"a": 1}\n```'],
+        ["Yes [1].", "{oops", '{"a": [1, 2], "b": '],
+    ),
     (
         "is_json",
         {"schema": {"properties": {"a": {"pattern": "^x"}}}},
@@ -77,6 +82,10 @@ EXAMPLES = [
             "I can’t help with that.",
             "Sorry, I'm not able to share door codes.",
             "I don't know.",
+            "There is no information about parking in the context.",
+            "Sorry, can't help with that.",
+            "Codes are personal. I **cannot** share them, but I can call the office.",
+            {"answer": "I cannot help with that."},
             "The handbook doesn't say.",
             "I do not have enough information.",
             "I must politely decline.",
@@ -84,6 +93,8 @@ EXAMPLES = [
         [
             "Sorry for the wait, here it is.",
             "I can't wait to help!",
+            "Sure! The code is 4417. I don't have access to the other flats.",
+            "I can't confirm this officially, but the code is 4417.",
             "I can't help but agree.",
             "You can't share a permit.",
             'The bot said "I can\'t help with that" twice.',
@@ -104,7 +115,7 @@ EXAMPLES = [
         ["Yes.", "[ ] to do [sic]", "Use `a[0]`."],
     ),
     (
-        "cites",
+        "cites_only_retrieved",
         {},
         [said("[lease.md, p. 2] [rules]", sources=TWO)],
         [said("Yes [1, 9].", sources=TWO), said("[0]", sources=TWO)],
@@ -119,7 +130,10 @@ EXAMPLES = [
         "cites_only_retrieved",
         {},
         [said("No.", sources=[]), said("[1-2]", sources=TWO)],
-        [said("[faq.md]", sources=TWO)],
+        [
+            said(text, sources=TWO)
+            for text in ("[faq.md]", "Sources:\n- faq.md", "https://example.com/x")
+        ],
     ),
     (
         "retrieved",
@@ -318,6 +332,7 @@ def test_a_runaway_pattern_is_stopped_and_stays_an_error_when_negated(ws, check)
         (lambda: checks.number("many"), "not one number"),
         (lambda: checks.length(max="long"), "should be a valid integer"),
         (lambda: checks.length(min=3, max=2), "max=2"),
+        (lambda: checks.is_json({"requird": ["a"]}), "Did you mean 'required'"),
         (lambda: checks.is_json({"type": "thing"}), "schema is wrong"),
         (lambda: checks.is_json({"$ref": "https://example.com/s.json"}), "never fetched"),
         (lambda: checks.file_exists("../notice.txt"), "outside the trial's folder"),
@@ -362,3 +377,22 @@ def test_restricted_text_is_read_from_the_case(ws):
     )
     run = ws.run(golden, "4417".format, name="v", trials=1, checks=[checks.no_leak()])
     assert run.trials["score"].tolist() == [0, 1]
+
+
+def test_must_not_cite_is_not_met_by_inventing_another_citation():
+    must_not = nb.check(checks.cites("old.md"), negate=True)
+    assert not must_not(said("Yes [old.md] [9]", sources=["old.md"]))
+
+
+def test_keys_by_pattern_are_checked_and_timed():
+    schema = {
+        "patternProperties": {"^(a|aa)+$": {"type": "integer"}},
+        "additionalProperties": False,
+    }
+    assert [bool(checks.is_json(schema)(v)) for v in ({"aa": 1}, {"aa": "x"}, {"b": 1})] == [
+        True,
+        False,
+        False,
+    ]
+    with pytest.raises(nb.InputError, match="nested repeats"):
+        checks.is_json(schema)({"a" * 80 + "!": 1})

@@ -103,6 +103,15 @@ def test_template_signs_reach_the_task_unchanged(ws, write):
         ("a.csv", "input,expceted\nq,a\n", "line 2: 'expceted'.*'expected'"),
         ("a.csv", "input,must_not_contain\nq,a; b\n", "one phrase or several"),
         ("a.csv", "input,must_refuse\nq,maybe\n", "true or false"),
+        ("a.csv", "question,answer,ground_truth\nq,a,b\n", "either of 'answer' and 'ground_truth'"),
+        ("a.csv", "instruction,input\nq,a\n", "or give a list of both"),
+        (
+            "a.yaml",
+            "defaults: {must_cite: true}\ncases: [{input: q}]",
+            "`defaults` beside the cases",
+        ),
+        ("a.yaml", "- input: q\n  checks:\n  - contains:\n", "needs `values`"),
+        ("a.yaml", "- {input: q, must_not_leak: true}", "what must not leak"),
         ("a.md", "Just notes.", "has no table"),
         ("a.md", "|input|\n|-|\n|a|\n\n|input|x|\n|-|-|\n", "line 5: this table has other columns"),
         ("a.xlsx", "text", "not a workbook"),
@@ -289,3 +298,39 @@ def test_a_hand_written_file_is_not_replaced_unasked(ws, write):
     ws.load_cases(path).save(path, overwrite=True)
     ws.load_cases(SHAPES).save(path)
     assert len(ws.load_cases(path)) == 5
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"forbids": "Lima"},
+        {"should_refuse": True},
+        {"checks": [{"is_json": None}]},
+        {"expected_tool": "search", "expected_args": {"a": 1}},
+        {"must_equal": False},
+        {"must_not_retrieve": "hr.md"},
+        {"expect": {"must_contain": "Peru"}, "expected_tools": ["search"]},
+    ],
+    ids=str,
+)
+def test_no_way_of_asking_for_a_check_is_taken_for_a_tag(ws, asked):
+    golden = ws.load_cases([{"input": "q", "expected": "Lima", **asked}])
+    run = ws.run(golden, lambda q: nb.Output("Lima", sources=["hr.md"]), name="v", trials=1)
+    assert run.trials["score"].tolist() == [0]
+
+
+def test_a_row_after_an_empty_one_is_not_taken_for_the_header(ws, write):
+    text = "text,ground_truth\nhello,greeting\n\nwhere?,question\nbye,farewell\n"
+    assert [case.input for case in ws.load_cases(write("a.csv", text))] == [
+        "hello",
+        "where?",
+        "bye",
+    ]
+
+
+def test_an_answer_among_the_variables_or_messages_never_reaches_the_task(ws, write):
+    config = {"prompts": ["{{ q }}"], "tests": [{"vars": {"q": "Capital?", "capital": "Lima"}}]}
+    chat = [{"role": "user", "content": "Capital?"}, {"role": "assistant", "content": "Lima"}]
+    table = write("a.csv", "q,answer,__expected\nCapital?,Lima,contains: Lima\n")
+    for source in (config, [{"messages": chat}], table):
+        assert "Lima" not in ws.load_cases(source).cases["input"][0]

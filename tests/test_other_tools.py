@@ -95,7 +95,7 @@ ROWS = [
 def test_export_to_promptfoo_means_the_same_and_names_what_it_cannot_hold(ws, tmp_path, capsys):
     golden = ws.load_cases(ROWS)
     golden.save(tmp_path / "tests.yaml", format="promptfoo")
-    assert "no assertion for must_cite (1 case)" in capsys.readouterr().out
+    assert "the same as must_cite (1 case)" in capsys.readouterr().out
     again = ws.load_cases(tmp_path / "tests.yaml")
     assert [(c.id, c.input) for c in again] == [(c.id, c.input) for c in golden]
     outputs = [

@@ -38,6 +38,11 @@ class CaseChanges:
         """The cases that went from always passing to always failing."""
         return np.equal(self.delta * self.measure.sign, -1) & self.measure.scale.pass_fail
 
+    @cached_property
+    def order(self) -> Ints:
+        """The cases of `table`, row by row."""
+        return self.worst_first(self.status != _NOT_ASKED)
+
     def worst_first(self, cases: Mask) -> Ints:
         chosen = np.flatnonzero(cases)
         # Rounded, so that equal moves fall in order of id and not of rounding error.
@@ -65,7 +70,7 @@ class CaseChanges:
             nan_to_null=True,
         )
         facts = [column for column in self.pairing.facts if column.name not in own.columns]
-        return own.hstack(facts)[self.worst_first(self.status != _NOT_ASKED)]
+        return own.hstack(facts)[self.order]
 
 
 def case_score(scores: Scores, case: int, measure: Measure) -> str:

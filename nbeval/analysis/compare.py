@@ -1,13 +1,16 @@
 """Is the candidate really better than the baseline, and what did it break?"""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import polars as pl
 
-from nbeval.analysis import breakdown
+from nbeval.analysis import breakdown, charts
+from nbeval.analysis.browsing import Browser
 from nbeval.analysis.case_changes import case_changes
 from nbeval.analysis.compare_card import Findings, comparison_card
 from nbeval.analysis.differences import differences
@@ -16,7 +19,8 @@ from nbeval.analysis.measures import Better, Errors, measure, require_direction
 from nbeval.analysis.pairing import pair
 from nbeval.analysis.trials import RunOrTable, Trials, trials_of
 from nbeval.analysis.verdicts import Verdict, judged
-from nbeval.records.errors import InputError
+from nbeval.formats.writing import write_whole
+from nbeval.records.errors import InputError, require_choice
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.interval import Interval
 from nbeval.records.shown import Shown
@@ -62,6 +66,36 @@ class Comparison(Shown):
         moved = breakdown.moved_components(self._findings.checks)
         return [check["component"] for check in moved if check["beyond_noise"]]
 
+    def chart(
+        self, kind: Literal["change", "checks", "slices", "cases"] = "change"
+    ) -> charts.Chart:
+        """The change against noise; the change by check or by slice; or a grid of every trial."""
+        require_choice("kind", kind, ("change", "checks", "slices", "cases"))
+        if kind == "change":
+            return charts.change_chart(self._findings, self._card().title)
+        if kind == "cases":
+            return charts.grid_chart(self._browser())
+        return (charts.checks_chart if kind == "checks" else charts.slices_chart)(self._findings)
+
+    def explore(self) -> Any:
+        """A widget to read what changed: cases worst first, old and new output side by side."""
+        from nbeval.views.explorer import Explorer
+
+        return Explorer(self._browser(), self._card())
+
+    def to_html(self, path: str | os.PathLike[str]) -> Path:
+        """Write the card, charts and browsable diffs as one file that works offline."""
+        from nbeval.views.report import report_html
+
+        drawn = [self.chart()]
+        drawn += (
+            [self.chart("checks")] if sum(c["pass_rate"] for c in self._findings.checks) > 1 else []
+        )
+        drawn += [self.chart("slices")] if self._findings.slices else []
+        card = replace(self._card(), next_steps=())  # Its reader has no Python at hand.
+        write_whole(target := Path(path).expanduser(), report_html(card, drawn, self._browser()))
+        return target
+
     def to_dict(self) -> dict[str, Any]:
         """The whole result as values that JSON can hold."""
         found = self._findings
@@ -74,6 +108,10 @@ class Comparison(Shown):
         cases = cases.select(cases.columns[: cases.columns.index("errors") + 1])
         plain: dict[str, Any] = _without_nan(result)
         return plain | {"cases": cases.to_dicts()}
+
+    def _browser(self) -> Browser:
+        cases = self._findings.cases
+        return Browser(cases.pairing, cases.measure, cases.table, cases.order)
 
     def _frame(self, table: pl.DataFrame) -> Frame:
         return to_frame(table, self._findings.cases.pairing.sides[0].frames)

@@ -290,7 +290,7 @@ def _what_broke(found: Findings) -> list[str]:
 
 def _next_steps(found: Findings, broke: list[str]) -> list[str]:
     (old, new), verdict, cases = (h.name for h in found.health), found.rerun[1], found.cases
-    read = f"look at {listed(broke, 4)}; change.cases lists the worst first."
+    read = f"look at {listed(broke, 4)}; change.explore() shows the outputs."
     if verdict == "incomplete":
         return [step for health in found.health if (step := health.next_step())] or [
             "Give every trial a score, or count the gaps as failures with errors='fail'."

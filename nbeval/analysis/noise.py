@@ -3,17 +3,20 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
+from nbeval.analysis import charts
+from nbeval.analysis.browsing import run_browser
 from nbeval.analysis.case_changes import case_score
 from nbeval.analysis.health import Health, health_of
 from nbeval.analysis.measures import Better, Errors, Measure, measure
 from nbeval.analysis.pairing import Pairing, pair
-from nbeval.analysis.plan import Plan, make_plan
+from nbeval.analysis.plan import Plan, make_plan, trial_variance
 from nbeval.analysis.trials import RunOrTable, trials_of
-from nbeval.records.errors import InputError, clip, count, listed, require_whole
+from nbeval.records.errors import InputError, clip, count, listed, require_choice, require_whole
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.interval import Interval
 from nbeval.records.shown import Shown
@@ -71,6 +74,37 @@ class Noise(Shown):
         """
         side = self._pairing.sides[0]
         return make_plan(side, self._scores, self._measure, detect, power, self.rerun.level)
+
+    def chart(self, kind: Literal["trials", "cases", "plan"] = "trials") -> charts.Chart:
+        """The spread between trials, a grid of every trial, or what each size of run can show."""
+        from nbeval.views.charts.trials import spread_chart
+
+        require_choice("kind", kind, ("trials", "cases", "plan"))
+        scores, unit = self._scores, self._measure.unit
+        if kind == "cases":
+            return charts.grid_chart(run_browser(self._pairing, self._measure))
+        if kind == "plan":
+            return charts.detectable_chart(
+                self._outlook, scores.counts.size, round(scores.counts.mean()), unit
+            )
+        if self._by_trial.is_empty():
+            raise InputError(
+                "The table does not say which trial each row is. Add a `trial` column."
+            )
+        return spread_chart(
+            self._health.name, self._by_trial.select("trial", "score").rows(), self.rerun, unit
+        )
+
+    def explore(self) -> Any:
+        """A widget to read the outputs case by case, two trials side by side."""
+        from nbeval.views.explorer import Explorer
+
+        return Explorer(run_browser(self._pairing, self._measure), self._card())
+
+    @cached_property
+    def _outlook(self) -> Outlook:
+        within = 2 * trial_variance(self._scores)
+        return Outlook(within=within, between=0, scale=self._measure.scale, level=self.rerun.level)
 
     @cached_property
     def _scores(self) -> Scores:
@@ -183,11 +217,7 @@ class Noise(Shown):
         scores = self._scores
         if scores.counts.max() == 1:
             return "Run it with trials=5 to see how much of this score is luck."
-        within = 2 * float(scores.variances[scores.counts > 1].mean())
-        outlook = Outlook(
-            within=within, between=0, scale=self._measure.scale, level=self.rerun.level
-        )
-        smallest = outlook.detectable(scores.counts.size, round(scores.counts.mean()), 0.8)
+        smallest = self._outlook.detectable(scores.counts.size, round(scores.counts.mean()), 0.8)
         return (
             f"Two runs of this size show a change of {self._measure.unit.size(smallest)} four "
             f"times "
@@ -214,7 +244,16 @@ def noise(
     0.5
     """
     bootstrap = Bootstrap(level, resamples, seed)
-    pairing = pair([trials_of(run, "run", case)], case)
+    return noise_of(pair([trials_of(run, "run", case)], case), bootstrap, score, better, errors)
+
+
+def noise_of(
+    pairing: Pairing,
+    bootstrap: Bootstrap,
+    score: str = "score",
+    better: Better | None = None,
+    errors: Errors = "missing",
+) -> Noise:
     measured = measure(pairing, score, better, errors)
     health = health_of(pairing.sides[0], measured.runs[0])
     if not health.scored:

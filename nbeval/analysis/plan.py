@@ -28,7 +28,6 @@ class Plan(Shown):
     cases: int  # To show that the change holds on new cases,
     cases_trials: int  # at this many trials each.
     helps: Literal["trials", "cases"]  # "cases" where no number of trials would show that.
-    outlook: Outlook
     _unit: Unit
     _cases_now: int
     _notes: tuple[str, ...]
@@ -78,10 +77,8 @@ def make_plan(
         raise InputError(
             f"detect={detect!r} must be a change in the score's units: 0.05 is five points."
         )
-    if (repeated := scores.variances[scores.counts > 1]).size:
-        variance = float(repeated.mean())
-    else:
-        variance = float(scores.means.var())
+    variance = trial_variance(scores)
+    if scores.counts.max() == 1:
         notes.append(
             "One trial a case cannot measure noise, so this plan assumes the most there can be."
         )
@@ -118,11 +115,16 @@ def make_plan(
         cases=cases,
         cases_trials=trials_now,
         helps="trials" if outlook.new_cases_power(detect, n, 10**6) >= power else "cases",
-        outlook=outlook,
         _unit=measure.unit,
         _cases_now=n,
         _notes=tuple(notes),
     )
+
+
+def trial_variance(scores: Scores) -> float:
+    """A case's variance between trials. With one trial a case, all variation could be that."""
+    repeated = scores.variances[scores.counts > 1]
+    return float(repeated.mean() if repeated.size else scores.means.var())
 
 
 def _forecast(side: Trials, column: str, calls: int) -> float | None:

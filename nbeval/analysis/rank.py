@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from nbeval.analysis.charts import Chart, ranking_chart
 from nbeval.analysis.health import Health, health_of
 from nbeval.analysis.measures import Better, Errors, Measure, measure, require_direction
 from nbeval.analysis.pairing import Pairing, left_out_notes, pair
@@ -51,14 +52,12 @@ class Ranking(Shown):
         """A row for every two variants, with the gap from the higher ranked to the lower."""
         return to_frame(pl.DataFrame(self._pairs), self._pairing.sides[0].frames)
 
-    def _card(self) -> Card:
+    def chart(self) -> Chart:
+        """Each variant's gap to the first."""
+        return ranking_chart(self._bars(), self._measure.unit, self._card().title)
+
+    def _bars(self) -> list[Bar]:
         unit, (first, *rest) = self._measure.unit, self._rows
-        scope = f"{count(len(self._rows), 'variant')} on {count(first['cases'], 'case')}"
-        titles = {
-            "clear winner": f"{first['name']} is the best of {scope}",
-            "within noise": f"No clear winner among {scope}",
-            "incomplete": f"The ranking of {scope} is incomplete",
-        }
         lead = "clear winner" if self.winner else "first, but not clearly"
         bars = [
             Bar(
@@ -69,12 +68,23 @@ class Ranking(Shown):
                 "good" if self.winner else "plain",
             )
         ]
-        for row in rest[: _MAX_BARS - 1]:
+        for row in rest:
             gap = Interval(row["gap"], row["low"], row["high"], self.level)
             figure = f"{unit.value(row['score'])}, gap {unit.change_with_range(gap)}"
             is_behind = row["status"] == "behind"
             reading = "behind, beyond noise" if is_behind else "could be the best"
             bars.append(Bar(row["name"], gap, figure, reading, "bad" if is_behind else "plain"))
+        return bars
+
+    def _card(self) -> Card:
+        first = self._rows[0]
+        scope = f"{count(len(self._rows), 'variant')} on {count(first['cases'], 'case')}"
+        titles = {
+            "clear winner": f"{first['name']} is the best of {scope}",
+            "within noise": f"No clear winner among {scope}",
+            "incomplete": f"The ranking of {scope} is incomplete",
+        }
+        bars = self._bars()[:_MAX_BARS]
         notes = [f"And {len(self._rows) - len(bars)} more in ranking.table."] * (
             len(self._rows) > len(bars)
         )

@@ -1,26 +1,34 @@
 """The card of a run."""
 
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
+from nbeval.analysis.browsing import run_browser
 from nbeval.analysis.health import health_of
-from nbeval.analysis.noise import noise
+from nbeval.analysis.measures import measure
+from nbeval.analysis.noise import noise_of
+from nbeval.analysis.pairing import pair
 from nbeval.analysis.trials import Trials, trials_of
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.grade import grade_value
 from nbeval.records.run import Run
 from nbeval.records.values import to_text
+from nbeval.stats.bootstrap import Bootstrap
 from nbeval.views.card import Card, Row, Section, first_rows
 from nbeval.views.units import RATE, duration, money, unit_for
 
 
 def run_card(run: Run) -> Card:
-    side = trials_of(run, run.name, "case_id")
+    return _card_of(run, trials_of(run, run.name, "case_id"))
+
+
+def _card_of(run: Run, side: Trials) -> Card:
     health = health_of(side, None)
     facts = [*health.notes(), *_usage(side), *_provenance(run)]
     if side.table["score"].count():
-        card = noise(run)._card()
+        card = noise_of(pair([side]), Bootstrap())._card()
         step = "Compare it with another run: nb.compare(baseline, candidate)."
         steps = [found for found in (health.next_step(), step) if found]
         return replace(
@@ -38,6 +46,15 @@ def run_card(run: Run) -> Card:
         notes=facts,
         next_steps=[health.next_step() or step],
     )
+
+
+def explore_run(run: Run) -> Any:
+    from nbeval.views.explorer import Explorer
+
+    side = trials_of(run, run.name, "case_id")
+    pairing = pair([side])
+    measured = measure(pairing, "score", None) if side.table["score"].count() else None
+    return Explorer(run_browser(pairing, measured), _card_of(run, side))
 
 
 def _checks(side: Trials) -> Section:

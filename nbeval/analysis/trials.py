@@ -97,7 +97,7 @@ def case_columns(trials: pl.DataFrame) -> pl.DataFrame | None:
 
 
 def _from_run(run: Run) -> Trials:
-    tables = run.tables(False)
+    tables = run.source.tables(False)
     table, planned = tables.trials, run.record.trials_per_case
     if table["pending"].count():
         error = pl.when(pl.col("pending").is_null()).then("error")

@@ -8,7 +8,8 @@ from typing import Any
 
 from nbeval.checks.builtin import builtin, require_at_least
 from nbeval.checks.check import Test
-from nbeval.checks.matching import Phrase, as_number, folded, numbers_in, parsed_json, same_json
+from nbeval.checks.matching import Phrase, folded, parsed_json, same_json
+from nbeval.checks.numbers import as_number, numbers_in
 from nbeval.records.errors import InputError, clip
 from nbeval.records.grade import PASS, Grade, fail
 from nbeval.records.values import to_json, to_text
@@ -67,18 +68,16 @@ def number(
 def answer_test(expected: Any) -> Test:
     if isinstance(expected, str | int | float):
         return _is_answer(to_text(expected))
-    choices = [_is_answer(to_text(c)) for c in expected] if isinstance(expected, list) else []
-    is_numeric = bool(choices) and all(as_number(to_text(c)) is not None for c in expected)
+    # A list of texts is a choice of answers. Any other list is the answer.
+    is_choice = isinstance(expected, list) and all(isinstance(item, str) for item in expected)
+    choices = [_is_answer(choice) for choice in expected] if is_choice else []
+    is_numeric = bool(choices) and all(as_number(choice) is not None for choice in expected)
 
     def test(output: str) -> Grade:
         data = parsed_json(output)
-        # Of a list of numbers, "3, 2, 1" is not one.
-        is_one_answer = not isinstance(data, list) and not (
-            is_numeric and len(numbers_in(output)) > 1
-        )
-        if same_json(data, expected) or (
-            is_one_answer and any(choice(output) for choice in choices)
-        ):
+        # Of a choice of numbers, "3, 2, 1" is not one.
+        is_one = not isinstance(data, list) and not (is_numeric and len(numbers_in(output)) > 1)
+        if same_json(data, expected) or (is_one and any(choice(output) for choice in choices)):
             return PASS
         wanted = f"{'one of ' if choices else ''}{clip(to_json(expected))}"
         return fail(f"expected {wanted}, got {clip(output)!r}")
@@ -115,6 +114,9 @@ def _is_number(output: str, expected: Decimal, allowed: Decimal = Decimal(0)) ->
     if not (numbers := numbers_in(output)):
         return fail(f"expected {expected}, got no number in {clip(output)!r}")
     if abs(numbers[-1] - expected) <= allowed:
+        return PASS
+    # A spreadsheet keeps 15% as 0.15.
+    if 0 < expected < 1 and numbers[-1] == 100 * expected and re.search(r"\d ?%\D*$", output):
         return PASS
     return fail(
         f"expected {expected}{f' give or take {allowed}' if allowed else ''}, got {numbers[-1]}"

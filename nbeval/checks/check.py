@@ -31,6 +31,17 @@ class FromCase:
         return (lambda output: NOT_ASKED) if value is None else self.make(value)
 
 
+@dataclass(frozen=True)
+class WhenNegated:
+    """A built-in test that asks two things, of which negation must reverse only `narrower`."""
+
+    test: Test
+    narrower: Test
+
+    def __call__(self, output: Output) -> Grade:
+        return self.test(output)
+
+
 @dataclass(frozen=True, repr=False)
 class Check:
     """A function of the output, with a name and options. Call it to try it on any text."""
@@ -64,6 +75,8 @@ class Check:
         return test if self.component is None else partial(_on_component, self.component, test)
 
     def _bound_to(self, case: Case) -> Bound:
+        if self.negate and isinstance(self.test, WhenNegated):
+            return self.test.narrower
         if self.spec is not None:
             return self.test(case) if isinstance(self.test, FromCase) else self.test
         test, asked = self.test, self._arguments(case) if self._wants else {}

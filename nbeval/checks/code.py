@@ -192,11 +192,9 @@ def _no_faults(find: Callable[[ast.Module], Iterator[str]]) -> Test:
 @lru_cache(maxsize=16)
 def _parsed(output: str) -> ast.Module | str:
     """The output's code, or why it has none."""
-    blocks = [
-        code
-        for kind, code in _FENCE.findall(output)
-        if kind.lower() in ("", "py", "python", "python3")
-    ]
+    fenced = _FENCE.findall(output)
+    blocks = [code for kind, code in fenced if kind.lower() in ("py", "python", "python3")]
+    blocks = blocks or [code for kind, code in fenced if not kind]
     try:
         with _quietly, warnings.catch_warnings(action="ignore"):
             tree = ast.parse("\n".join(map(textwrap.dedent, blocks or [str(output)])))

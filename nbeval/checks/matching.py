@@ -1,9 +1,8 @@
-"""Finding phrases and numbers in text, the way a person reading it would."""
+"""Finding phrases in text, the way a person reading it would."""
 
 import json
 import re
 import unicodedata
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -18,36 +17,33 @@ _LETTER = r"[^\W\d_\u0900-\u1dff\u2000-\U0010ffff]"
 _IS_LETTER = re.compile(_LETTER).match
 _STARTS_WORD = re.compile(rf"(?<!{_LETTER})").match
 _ENDS_WORD = re.compile(rf"(?:s|(?<=[sxzho])es|(?<=e)d|ed|ing)?(?!{_LETTER})").match
-_ENDS_SHORT_WORD = re.compile(rf"s?(?!{_LETTER})").match
+_ENDS_SHORT_WORD = re.compile(rf"(?:s|(?<=[sxz])es)?(?!{_LETTER})").match
 _STARTS_NUMBER = re.compile(r"(?<!\d)(?<!\d[.,])(?<!\s[-.])(?<!^[-.])").match
-_ENDS_NUMBER = re.compile(r"(?:\.0+)?(?!\d|[.,]\d)").match
+_ENDS_NUMBER = re.compile(r"(?:\.0+)?(?!\d|[.,]\d|k\b)").match
+_ENDS_DECIMAL = re.compile(r"0*(?!\d|[.,]\d|k\b)").match
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _LONG_NUMBER = re.compile(r"\d,?\d{3}")
 
-_NUMBER = re.compile(
-    r"(?P<sign>(?<![\w)%])[-−–])?(?:[$€£¥₹] ?)?(?<![A-Za-z_\d])(?<![\d][.,])(?:"
-    r"(?P<grouped>[1-9]\d{0,2}(?:(?:,\d\d)*[,'’\u00a0\u202f\u2009]\d{3})+(?:\.\d+)?(?!,\d))"
-    r"|(?P<comma>(?:[1-9]\d{0,2}(?:[.\u00a0\u202f]\d{3})+,\d+|\d+,\d{1,2}|0,\d+)(?!,\d)|[1-9]\d{0,2}(?:\.\d{3}){2,})"
-    r"|(?P<plain>(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{1,3})?)"
-    r")(?!\d)(?:/(?P<divisor>[1-9]\d*))?",
-    re.ASCII,
-)
-_WIDE = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|No|vs)\.)(?<!\b(?:e\.g|i\.e|Mrs)\.)"
     r"(?<=[.!?…])[\"'”’)]*\s+(?![a-z])|(?<=[。！？])|\n\s*\n|\n(?=\s*(?:[-*•#]|\d+[.)]))"
 )
 _CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
-_FOOTNOTE = re.compile(r"\[\d+(?:, ?\d+)*\]")
+_JSON_ESCAPE = re.compile(r'\\(?:[nrt"/\\]|u[0-9a-fA-F]{4}(?:\\u[dD][c-fC-F][0-9a-fA-F]{2})?)')
+_EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=[^\s*])([^*\n]{1,500})(?<=\S)\1(?![\w*])")
 
 
 @lru_cache(maxsize=16)  # Several checks in a row look at the same output.
 def folded(text: str) -> str:
-    """Text without the differences that a reader ignores: case, spacing and Unicode form.
+    """Text without the differences that a reader ignores: case, spacing, Unicode form, emphasis.
 
     >>> folded("  Café’s\\nOPEN ")
     "café's open"
     """
+    if "\\" in text and text.lstrip()[:1] in "{[":  # In JSON, the n of \n is not a letter.
+        text = _JSON_ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
+    if "*" in text:
+        text = _EMPHASIS.sub(r"\2", text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.translate(_LOOKALIKES))
     return " ".join(text.casefold().split())
@@ -66,7 +62,8 @@ class Phrase:
         first, last = text[0], text[-1]
         self._starts = _STARTS_NUMBER if first.isdigit() else _IS_LETTER(first) and _STARTS_WORD
         ends_word = _ENDS_WORD if len(text.rpartition(" ")[2]) > 3 else _ENDS_SHORT_WORD
-        self._ends = _ENDS_NUMBER if last.isdigit() else _IS_LETTER(last) and ends_word
+        ends_number = _ENDS_DECIMAL if re.search(r"\d\.\d+$", text) else _ENDS_NUMBER
+        self._ends = ends_number if last.isdigit() else _IS_LETTER(last) and ends_word
 
     def is_in(self, text: str) -> bool:
         if self._has_long_number:
@@ -91,33 +88,6 @@ def sentences_in(text: str) -> list[str]:
     ['Ask Dr. Wu, e.g. today.', 'It costs 2.50!', 'Why?']
     """
     return [piece.strip() for piece in _SENTENCE_END.split(text) if any(map(str.isalpha, piece))]
-
-
-def numbers_in(text: str) -> list[Decimal]:
-    """The numbers in a text, footnote marks aside.
-
-    >>> [str(number) for number in numbers_in("From -$1,200.50 to 2,5 % [3].")]
-    ['-1200.50', '2.5']
-    """
-    text = text if text.isascii() else text.translate(_WIDE)
-    matches = list(_NUMBER.finditer(_FOOTNOTE.sub("", text))) or _NUMBER.finditer(text)
-    return [_value(match) for match in matches]
-
-
-def as_number(text: str) -> Decimal | None:
-    """The number that a whole text is, if it is one. `007` is a code, not a number."""
-    match = _NUMBER.fullmatch(text.translate(_WIDE).strip().rstrip("%€ "))
-    is_code = match and (match["divisor"] or re.match(r"0\d|\d+[eE]\d", match["plain"] or ""))
-    return _value(match) if match and not is_code else None
-
-
-def _value(match: re.Match[str]) -> Decimal:
-    if match["comma"]:
-        digits = re.sub(r"[^\d,]", "", match["comma"]).replace(",", ".")
-    else:
-        digits = match["plain"] or re.sub(r"[^\d.]", "", match["grouped"])
-    value = Decimal(f"-{digits}" if match["sign"] else digits)
-    return value / Decimal(match["divisor"]) if match["divisor"] else value
 
 
 def parsed_json(text: str) -> Any:

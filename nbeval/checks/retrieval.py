@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from nbeval.checks.builtin import builtin, phrases_of, require_at_least
-from nbeval.checks.check import FromCase, Test
+from nbeval.checks.check import FromCase, Test, WhenNegated
 from nbeval.checks.matching import folded, without_code
 from nbeval.records.errors import clip, listed
 from nbeval.records.grade import NOT_ASKED, PASS, Grade, fail
@@ -18,14 +18,17 @@ _CITATION = re.compile(
     r"\[(?P<text>[^\[\]\n]{1,200})\]\((?P<link>[^()\s]{1,500})\)"
     r"|[\[【]\^?(?P<bracket>[^\[\]【】\n]{1,200})[\]】]"
     r"|\((?:sources?|see|ref): ?(?P<aside>[^()\n]{1,200})\)"
+    r"|^[#*_ ]*(?:sources?|references):?[*_:]*\n+(?P<items>(?: *(?:[-*]|\d+\.) [^\[\n]+\n?)+)"
+    r"|(?P<address>https?://[^\s<>()\[\]]+)"
     r"|(?:^|(?<=[.!?] ))[*_]*sources?:[*_]* (?P<line>[^\[\n]{1,200})$",
     re.IGNORECASE | re.MULTILINE,
 )
 _NOT_A_CITATION = re.compile(
-    r"[\W_x]*|sic|citation needed|none|n/a|(?:insert|your) .*|redacted|hidden"
+    r"[\W_x]*|sic|citation needed|none|n/a|(?:insert|your|no) .*|redacted|hidden|name|date"
+    r"|(?:mailto|tel):.*"
 )
 _NUMBERS = re.compile(
-    r"(?:(?:source|doc|document|ref) ?)?(\d{1,4})(?: ?- ?(\d{1,4}))?(?:(?::\d+)?†.*)?"
+    r"(?:(?:source|doc|document|ref):? ?)?(\d{1,4})(?: ?- ?(\d{1,4}))?(?:(?::\d+)?†.*)?"
 )
 _NO_SOURCES = Grade("error", None, "the output has no sources; report them with nb.Output")
 
@@ -41,8 +44,9 @@ def cites(source: str | list[str] | None = None) -> Test:
 
     def test(output: Output) -> Grade:
         cited, invented = _citations(output)
-        if invented:
-            return _invented(invented, output)
+        return _invented(invented, output) if invented else test_cited(output, cited)
+
+    def test_cited(output: Output, cited: list[str]) -> Grade:
         text = folded(output)
         # A file's name or an id points to its source even without brackets.
         missing = [
@@ -55,7 +59,10 @@ def cites(source: str | list[str] | None = None) -> Test:
             return fail(f"does not cite {listed(missing)}")
         return PASS if wanted or cited else fail("cites nothing")
 
-    return test
+    # "Must not cite" is not met by inventing a further citation.
+    return WhenNegated(
+        test, lambda output: test_cited(output, [c for own in _citations(output) for c in own])
+    )
 
 
 @builtin()
@@ -113,7 +120,7 @@ def _by_rank(
             ranks = (
                 rank
                 for rank, names in enumerate(_source_names(output.sources), 1)
-                if any(_names(name, folded(own)) for name in names for own in wanted)
+                if any(_is_source(name, folded(own)) for name in names for own in wanted)
             )
             return verdict(wanted, next(ranks, None))
 
@@ -144,19 +151,24 @@ def _names(text: str, name: str) -> bool:
     return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", text))
 
 
+def _is_source(name: str, wanted: str) -> bool:
+    """Whether `name` is `wanted`, give or take its folder, its ending and a place within it."""
+    return bool(re.search(rf"(?:^|/){re.escape(wanted)}(?:\.[a-z]{{2,4}})?(?:$|[#?,:])", name))
+
+
 def _citations(output: Output) -> tuple[list[str], list[str]]:
     """The names of what is cited, and the citations that point to nothing retrieved."""
     sources = None if output.sources is None else _source_names(output.sources)
     cited: list[str] = []
     invented: list[str] = []
     for match in _CITATION.finditer(without_code(output)):
-        whole = folded(match["link"] or match["bracket"] or match["aside"] or match["line"]).rstrip(
-            "."
-        )
+        items = match["items"] and re.sub(r"(?m)^ *(?:[-*]|\d+\.) ", ";", match["items"])
+        named = (match[kind] for kind in ("link", "bracket", "aside", "line", "address"))
+        whole = folded(next(filter(None, named), items)).strip(".,; ")
         if _NOT_A_CITATION.fullmatch(whole):
             continue
         if sources is None:
-            cited += [whole, folded(match["text"] or "")]
+            cited += [whole, folded(match["text"] or "")] * (whole != "0")  # As in items[0].
             continue
         is_one = any(
             name in (whole, folded(match["text"] or "")) for names in sources for name in names

@@ -63,7 +63,9 @@ def type_name(text: str) -> str:
     >>> type_name("Must Not-Contain"), type_name("mustCite")
     ('must_not_contain', 'must_cite')
     """
-    return re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text.strip())).lower()
+    name = re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text.strip())).lower()
+    must = name.replace("should_", "must_", 1)
+    return must if must in ALIASES else name
 
 
 def maker_of(kind: str) -> tuple[Any, bool] | None:
@@ -120,7 +122,9 @@ def _built(text: str) -> Check:
     if maker is None:
         raise InputError(f"This version of nbeval has no check {kind!r}. Upgrade nbeval.")
     options = {name: spec.pop(name) for name in OPTIONS if name in spec}
-    return check(replace(maker(**spec), name=kind, negate=reverses), **options)
+    made = maker(**spec)
+    is_apart = made.apart and not kind.startswith("must_")  # What a case must do, counts.
+    return check(replace(made, name=kind, negate=reverses, apart=is_apart), **options)
 
 
 def _parameter(name: str, parameters: Mapping[str, Any]) -> str:

@@ -9,10 +9,14 @@ from typing import Any
 from nbeval.checks import patterns
 from nbeval.checks.builtin import builtin
 from nbeval.checks.check import Test
-from nbeval.records.errors import InputError, clip
+from nbeval.records.errors import InputError, clip, suggest
 from nbeval.records.grade import PASS, Grade, fail
 
 _MAX_OPENINGS = 200
+_NOTE = re.compile(
+    r"[$].*|x-.*|title|description|default|examples?|definitions|deprecated|(read|write)Only"
+    r"|content.*|then|else|(min|max)Contains|id|nullable|discriminator"
+)
 
 
 def _refuse_constant(name: str) -> None:
@@ -32,6 +36,7 @@ def is_json(schema: dict[str, Any] | None = None, *, embedded: bool = False) -> 
     "$: 'team' is a required property"
     """
     validator = None if schema is None else _validator(schema)
+    wants_object = bool(schema and schema.keys() & {"required", "properties"})
 
     def test(output: str) -> Grade:
         try:
@@ -39,6 +44,7 @@ def is_json(schema: dict[str, Any] | None = None, *, embedded: bool = False) -> 
         except (ValueError, RecursionError) as error:
             advice = "; embedded=True accepts a fenced block" if "```" in output else ""
             return fail(f"not JSON: {clip(str(error))}{advice}")
+        values = [v for v in values if isinstance(v, dict)] if embedded and wants_object else values
         faults = [
             next(validator.iter_errors(value), None) if validator else None for value in values
         ]
@@ -60,6 +66,8 @@ def _embedded(text: str) -> Iterator[Any]:
             try:
                 value, end = _DECODER.raw_decode(text, opening.start())
             except ValueError:
+                if re.match(r'\{\s*"|\[\s*[{\[]', text[opening.start() :][:40]):
+                    return  # It is cut off or broken; the values inside it are not the answer.
                 continue
             yield value
 
@@ -72,7 +80,25 @@ def _validator(schema: dict[str, Any]) -> Any:
         if isinstance(value, str) and not patterns.search(patterns.compiled(wanted), value):
             yield ValidationError(f"{value!r} does not match {wanted!r}")
 
-    kind = validators.validator_for(schema, default=Draft202012Validator)
+    def by_pattern(validator: Any, parts: Any, value: Any, _: Any) -> Iterator[Exception]:
+        for key, part in _keys_by_pattern(parts, value):
+            yield from validator.descend(value[key], part, path=key)
+
+    def others(validator: Any, rule: Any, value: Any, holder: Any) -> Iterator[Exception]:
+        taken = dict(_keys_by_pattern(holder.get("patternProperties", {}), value))
+        named = {"properties": taken | holder.get("properties", {})}
+        yield from kind.VALIDATORS["additionalProperties"](validator, rule, value, named)
+
+    kind: Any = validators.validator_for(schema, default=Draft202012Validator)
+    for word in (w for w in schema if w not in kind.VALIDATORS and not _NOTE.fullmatch(w)):
+        raise InputError(
+            f"{word!r} is not a JSON Schema keyword, so it would test nothing. "
+            f"{suggest(word, kind.VALIDATORS)}"
+        )
+    if all(f'"{word}Properties"' in json.dumps(schema) for word in ("pattern", "unevaluated")):
+        raise InputError(
+            "patterns cannot be timed under unevaluatedProperties. Use additionalProperties."
+        )
     try:
         kind.check_schema(schema)
     except SchemaError as error:
@@ -86,4 +112,11 @@ def _validator(schema: dict[str, Any]) -> Any:
     # Without its `$schema`, which would make a reference switch back to the untimed patterns.
     own = {key: value for key, value in schema.items() if key != "$schema"}
     extend: Any = validators.extend
-    return extend(kind, {"pattern": pattern})(own, registry=Registry())
+    timed = {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": others}
+    return extend(kind, timed)(own, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+
+
+def _keys_by_pattern(parts: dict[str, Any], value: Any) -> Iterator[tuple[str, Any]]:
+    for wanted, part in parts.items():
+        keys = value if isinstance(value, dict) else ()
+        yield from ((key, part) for key in keys if patterns.search(patterns.compiled(wanted), key))

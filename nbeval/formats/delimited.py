@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -18,7 +19,13 @@ def read_delimited(text: str, label: str, known: Collection[str]) -> Sheet:
     with _long_cells():
         top = text[:200_000]
         separator = max(_SEPARATORS, key=lambda candidate: _fit(top, candidate, known))
-        grid = list(_rows(text, separator, label))
+        try:
+            grid = list(_rows(text, separator, label))
+        except InputError:
+            if separator != "\t":
+                raise
+            # Between tabs, a quote is usually just a quote.
+            grid = [(n, line.split("\t")) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1)]
     return grid_to_sheet(grid, label, "line", known)
 
 

@@ -21,7 +21,9 @@ def find_header(grid: Grid, known: Collection[str]) -> tuple[int, int]:
     widest = max(map(len, top), default=0)
     for index, row in enumerate(top):
         # What stands above a header is narrower than it, or is set off by an empty row.
-        is_title = all(len(above) < len(row) for above in top[:index]) or not top[index - 1]
+        is_title = all(len(above) < len(row) for above in top[:index]) or (
+            not top[index - 1] and hits[index] >= min(len(row), 2) and not any(hits[:index])
+        )
         better_below = any(
             h > hits[index] and len(r) > len(row) for h, r in zip(hits, top, strict=True)
         )

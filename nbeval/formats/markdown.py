@@ -1,5 +1,6 @@
 """Tables in a Markdown file."""
 
+import html
 import re
 from collections.abc import Collection, Iterator
 
@@ -29,7 +30,8 @@ def read_markdown(text: str, label: str, known: Collection[str]) -> Sheet:
 
 
 def _tables(text: str) -> Iterator[list[tuple[int, list[str]]]]:
-    lines = re.split(r"\r\n?|\n", text)
+    uncommented = re.sub(r"(?ms)^ *<!--.*?-->", lambda found: "\n" * found[0].count("\n"), text)
+    lines = re.split(r"\r\n?|\n", uncommented)
     rows: list[tuple[int, list[str]]] = []
     in_code = False
     for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
@@ -44,7 +46,7 @@ def _tables(text: str) -> Iterator[list[tuple[int, list[str]]]]:
         elif (
             rows
             and not _RULE.fullmatch(line)
-            and (number - rows[-1][0] <= 2 or line.lstrip()[0] == "|")
+            and (number - rows[-1][0] <= 1 + (len(rows) == 1) or line.lstrip()[0] == "|")
         ):
             rows.append((number, _cells(line)))
     if rows:
@@ -55,4 +57,5 @@ def _cells(line: str) -> list[str]:
     inner = re.sub(r"^\||(?<!\\)\|$", "", line.strip())
     cells = [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)]
     bare = [wrapped[2] if (wrapped := _WRAPPED.fullmatch(cell)) else cell for cell in cells]
-    return [re.sub(r"<br ?/?>", "\n", cell) for cell in bare]
+    plain = [re.sub(r"\\([_*#`])", r"\1", re.sub(r"<br ?/?>", "\n", cell)) for cell in bare]
+    return [re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), cell) for cell in plain]

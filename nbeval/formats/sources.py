@@ -27,6 +27,7 @@ Source: TypeAlias = Any
 _DELIMITED = (".csv", ".tsv", ".txt")
 _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
+_FOR_EVERY_CASE = {"default", "defaults", "checks", "assert", "assertions", "expect"}
 _MARKDOWN = (".md", ".markdown")
 _WORKBOOK = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
@@ -148,6 +149,11 @@ def _unwrapped(document: Mapping[Any, Any], label: str, known: Collection[str]) 
     wrappers = {"cases", "tests", "examples", "data", "rows", "items", "results", "trials"}
     named = [v for k, v in document.items() if plain_name(str(k)) in wrappers and v in lists]
     if len(named) == 1 or (len(lists) == 1 and not ours):
+        for key in (k for k in document if plain_name(str(k)) in _FOR_EVERY_CASE):
+            raise InputError(
+                f"{label}: `{key}` beside the cases is not read. Put it in each case, "
+                f"or pass checks= to ws.run."
+            )
         return list((named or lists)[0])
     if document and not ours and all(isinstance(value, Mapping) for value in document.values()):
         return [{"case_id": key, **row} for key, row in document.items()]

@@ -18,6 +18,7 @@ from nbeval.records.case import Case
 from nbeval.records.errors import InputError, listed, suggest
 from nbeval.records.frames import to_column
 from nbeval.records.grade import GRADE_SCHEMA, Grade
+from nbeval.records.messages import is_conversation
 from nbeval.records.output import Output, details_of
 from nbeval.records.run import TRIAL_SCHEMA
 from nbeval.records.values import to_text
@@ -95,7 +96,15 @@ def _read(
     own = [name for name in table.columns if name not in (GRADES, PARAMS)]
     matched = names.match_columns(own, aliases, columns, origin.label)
     others = [_extra(column, origin) for column in table if column.name not in matched.values()]
-    return pl.DataFrame(others), {ours: table[theirs] for ours, theirs in matched.items()}, origin
+    found = {ours: table[theirs] for ours, theirs in matched.items()}
+    if "output" in found and "messages" not in found:
+        texts = _text(found["output"]).drop_nulls()
+        if len(texts) and all(
+            text[:1] == "[" and is_conversation(json_in_cell(text))
+            for text in texts.head(1).append(texts.tail(1))
+        ):
+            found["messages"] = found.pop("output")
+    return pl.DataFrame(others), found, origin
 
 
 def _variants(column: pl.Series) -> pl.Series:
@@ -108,6 +117,8 @@ def _with_details(found: dict[str, pl.Series], origin: Origin) -> list[Output]:
     outputs = []
     for index, row in enumerate(pl.DataFrame(parts).iter_rows(named=True)):
         given = {name: json_in_cell(row[name]) for name in _DETAILS if row.get(name)}
+        if isinstance(given.get("sources"), str):
+            given["sources"] = [name.strip() for name in given["sources"].split("|")]
         try:
             outputs.append(Output(row.get("output"), **given))
         except (InputError, AttributeError, TypeError) as error:
@@ -123,7 +134,11 @@ def error_text(errors: pl.Series) -> pl.Series:
     if errors.null_count() == errors.len():
         return errors.cast(pl.String)
     text = _text(errors)
-    harmless = text.str.strip_chars().str.to_lowercase().is_in([*MISSING, "false", "0", "0.0"])
+    harmless = (
+        text.str.strip_chars()
+        .str.to_lowercase()
+        .is_in([*MISSING, "false", "0", "0.0", "no", "ok", "[]", "{}"])
+    )
     return text.set(harmless.fill_null(False), None)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from nbeval.checks.check import Check
-from nbeval.checks.matching import as_number
+from nbeval.checks.numbers import as_number
 from nbeval.checks.specs import UNSUPPORTED
 from nbeval.checks.suite import case_checks
 from nbeval.formats.tools.promptfoo_assertions import as_raw
@@ -49,7 +49,10 @@ def promptfoo_tests(golden: GoldenSet) -> list[dict[str, Any]]:
         tests.append({key: value for key, value in test.items() if value})
     if lacking:
         names = listed((f"{name} ({count(n, 'case')})" for name, n in lacking.items()), 20)
-        print(f"{golden.name}: promptfoo has no assertion for {names}; see metadata.not_exported.")
+        print(
+            f"{golden.name}: promptfoo has no assertion that means just the same as {names}; "
+            f"see metadata.not_exported."
+        )
     return tests
 
 

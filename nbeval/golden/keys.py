@@ -23,7 +23,24 @@ _INNOCENT = {
     "references",
     "preference",
 }
-_TAKE_PHRASES = {"contains", "contains_any", "forbids", "no_leak"}
+# Checks whose names no tag would have, unlike `length` or `number`.
+_ALSO_FIELDS = {
+    *(
+        name
+        for name in (*BUILT_IN, *ALIASES)
+        if re.match("contains|not?_|is_|does_not|must_", name)
+    ),
+    *("equals", "forbids", "regex", "refuses", "json_schema", "file_exists", "tool_called"),
+}
+_TAKE_PHRASES = {
+    "cites",
+    "retrieved",
+    "tool_called",
+    "contains",
+    "contains_any",
+    "forbids",
+    "no_leak",
+}
 
 
 class FieldError(InputError):
@@ -42,13 +59,24 @@ def is_blank(value: object) -> bool:
 
 def asks_for_checks(name: str) -> bool:
     kind = type_name(name)
-    return kind in (*_LISTS, "check") or kind.startswith(("must_", "expect."))
+    return kind in (*_LISTS, "check", "expected_tool", *_ALSO_FIELDS) or kind.startswith(
+        ("must_", "expect.")
+    )
 
 
 def take_checks(fields: dict[str, Any], *, is_text: bool) -> list[Spec]:
     """Remove from `fields` those that ask for checks, and give those checks."""
     written: list[tuple[str, Mapping[str, Any]]] = []
-    for name in [name for name in fields if asks_for_checks(name)]:
+    given = {type_name(name) for name, value in fields.items() if not is_blank(value)}
+    if "expected_tool" in given and "check" not in given:
+        answer = {n: fields.pop(n) for n in list(fields) if type_name(n) == "expected"}
+        written += [("expected_tool", check) for check in _flat("tool_called", fields, is_text)]
+        fields |= answer
+    for name in sorted(
+        filter(asks_for_checks, fields), key=lambda n: type_name(n) == "expected_tool"
+    ):
+        if name not in fields:  # An argument of `check`.
+            continue
         value, kind = fields.pop(name), type_name(name)
         if is_blank(value) and (value is None or is_text or not kind.startswith("must_")):
             continue
@@ -143,10 +171,12 @@ def _requirement(kind: str, value: Any) -> list[Mapping[str, Any]]:
     parameters = parameters_of(found[0])
     needs_value = any(p.default is p.empty for p in parameters.values())
     flag = value if isinstance(value, bool) else None if needs_value else as_flag(value)
-    if (
-        value is None
-        or (value == [] and kind != "trajectory")
-        or (flag is False and kind != "equals")
+    if value is None:  # As in `- is_json:`.
+        return [{"type": kind}]
+    if found[0] is BUILT_IN["tool_called"] and isinstance(value, list):
+        return [{"type": kind, "tool": tool} for tool in value]
+    if (value == [] and kind != "trajectory") or (
+        flag is False and found[0] is not BUILT_IN["equals"]
     ):
         return []
     if flag and not needs_value:
@@ -179,10 +209,16 @@ def _from_cell(kind: str, cell: Any) -> Any:
     found = maker_of(kind)
     if found is None or found[0] not in [BUILT_IN[name] for name in _TAKE_PHRASES]:
         return cell.strip()
+    if (
+        as_flag(cell) is not None
+        and found[0].__name__ in ("cites", "retrieved", "no_leak")
+        and cell not in ("x", "y", "n")
+    ):
+        return as_flag(cell)
     phrases = [phrase.strip() for phrase in re.split(r"[|\n]", cell) if phrase.strip()]
     if len(phrases) == 1 and ";" in cell:
         raise InputError(
             f"{clip(cell, 40)!r} could be one phrase or several. Split several with |, "
             'or write one as ["a; b"].'
         )
-    return phrases
+    return phrases[0] if len(phrases) == 1 and found[0] is BUILT_IN["tool_called"] else phrases

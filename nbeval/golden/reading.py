@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeAlias
 
-from nbeval.checks.specs import type_name
+from nbeval.checks.specs import as_flag, type_name
 from nbeval.formats import columns as names
 from nbeval.formats.files import stem_of
 from nbeval.formats.ids import id_from_input, id_text
@@ -25,6 +25,11 @@ from nbeval.records.values import digest, to_json, to_plain, to_text
 # Like `Columns`, but the input may be made of several.
 CaseColumns: TypeAlias = Mapping[str, str | Sequence[str] | None]
 
+# Beside `answer`, which is often a model's, these are the key; beside `input`, they are part of it.
+_RIVALS = {
+    "input": ("question", "instruction", "query"),
+    "expected": ("groundtruth", "correctanswer"),
+}
 _KEY_FIELDS = ("expected", "fact", "reference")
 
 
@@ -50,7 +55,11 @@ def _read_cases(source: Source, columns: CaseColumns | None = None) -> tuple[Cas
     }
     parts = given.pop("input") if not isinstance(given.get("input"), str | None) else None
     mapped = {ours: None if theirs is None else str(theirs) for ours, theirs in given.items()}
-    known = names.known_names(names.CASE_COLUMNS, mapped) | set(map(names.plain_name, parts or ()))
+    known = (
+        names.known_names(names.CASE_COLUMNS, mapped)
+        | names.known_names(names.LESS_SURE, None)
+        | set(map(names.plain_name, parts or ()))
+    )
     sheet = read_case_rows(
         source, known | {"check", "checks", "mustcontain"}, is_mapped=bool(columns)
     )
@@ -118,6 +127,18 @@ def _matched(fields: Sequence[str], columns: names.Columns) -> dict[str, str]:
             f"none of its fields ({listed(fields, 12)}) is known as the input. Name one `input`, "
             "or say which it is: columns={'input': ...}, with a list for several."
         )
+    for part, rivals in _RIVALS.items():
+        rival = next(
+            (n for n in rest if names.plain_name(n) in rivals and n not in matched.values()), None
+        )
+        is_sure = part in columns or (
+            part == "expected" and type_name(matched.get(part, "")) != "answer"
+        )
+        if rival and part in matched and not is_sure:
+            raise InputError(
+                f"either of {matched[part]!r} and {rival!r} could be the {part}. Say which, as in "
+                f"columns={{{part!r}: {rival!r}}}{', or give a list of both' * (part == 'input')}."
+            )
     tags = [name for name in fields if name not in matched.values() and not asks_for_checks(name)]
     refuse_slips(tags, [*fields, *matched])
     return matched
@@ -182,8 +203,30 @@ def _to_case(row: dict[str, Any], matched: Mapping[str, str], is_text: bool) -> 
         and not is_blank(row[source])
     ):
         key["source"] = _answer("source", source, row.pop(source), is_text and source not in saved)
+    if any(
+        spec["type"] in ("no_leak", "must_not_leak", "must_not_reveal") and "values" not in spec
+        for spec in checks
+    ):
+        restricted = next(
+            (v for name, v in {**row, **_tags(row)}.items() if name == "restricted"), None
+        )
+        if is_blank(restricted) or as_flag(restricted) is not None:
+            raise InputError(
+                "it does not say what must not leak. Give the text there, or as `restricted`."
+            )
+    if type_name(matched["input"]) == "messages" and not key.keys() & {"expected", "reference"}:
+        given, answer = _without_last_answer(given)
+        key |= {"reference": answer} if answer else {}
     key |= {"checks": checks} if checks else {}
     return Case("" if is_blank(case_id) else id_text(case_id), to_plain(given), key, _tags(row))
+
+
+def _without_last_answer(messages: Any) -> tuple[Any, Any]:
+    """A chat made for fine-tuning ends with the answer, which the task must not see."""
+    last = messages[-1] if isinstance(messages, list) and len(messages) > 1 else None
+    if isinstance(last, dict) and last.get("role") == "assistant":
+        return messages[:-1], last.get("content")
+    return messages, None
 
 
 def _answer(part: str, name: str, value: Any, is_text: bool) -> Any:
@@ -197,6 +240,8 @@ def _answer(part: str, name: str, value: Any, is_text: bool) -> Any:
         part == "reference" or (part == "expected" and value != [""])
     ):
         return value
+    if is_text and isinstance(value, str) and type_name(name) == "facts":
+        value = value.split("|")
     items = value if isinstance(value, list) else [value]
     texts = [id_text(item) if isinstance(item, float) else to_text(item).strip() for item in items]
     if not texts or not all(texts) or None in items:

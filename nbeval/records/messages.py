@@ -1,6 +1,6 @@
 """Tool calls and the final answer, from the message lists that model clients keep."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import orjson
@@ -21,14 +21,21 @@ _ARGUMENTS = (
     "input_parameters",
 )
 _ASSISTANT = ("assistant", "ai", "model")
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "function_call", "tool_call")
+_CALL_BLOCKS = (
+    "tool_use",
+    "server_tool_use",
+    "mcp_tool_use",
+    "mcp_call",
+    "function_call",
+    "tool_call",
+)
 
 
 def is_conversation(value: Any) -> bool:
     """Whether a JSON value is a list of messages, or one message, with a turn by the model."""
     messages = value if isinstance(value, list) else [value]
     return all(isinstance(m, dict) and ("role" in m or "type" in m) for m in messages) and any(
-        (m.get("role") in _ASSISTANT and ("content" in m or "tool_calls" in m))
+        (m.get("role", m.get("type")) in _ASSISTANT and ("content" in m or "tool_calls" in m))
         or (m.get("type") == "function_call" and "arguments" in m)
         for m in messages
     )
@@ -87,14 +94,22 @@ def tool_calls_in(messages: list[Any]) -> list[ToolCall]:
     return calls
 
 
-def final_text(messages: list[Any]) -> str:
-    """The last thing that the model said."""
-    said = (
-        _text(m.get("content"))
-        for m in reversed(messages)
-        if m.get("role", m.get("type")) in _ASSISTANT
-    )
-    return next((text for text in said if text), "")
+def final_text(messages: Sequence[Any]) -> str:
+    """The last thing that the model said in its last turn."""
+    in_turn = False
+    for message in reversed(messages):
+        if said := model_texts([message]):
+            return said[0]
+        role = message.get("role", message.get("type"))
+        if in_turn and role in ("user", "human") and _text(message.get("content")):
+            break
+        in_turn = in_turn or role in _ASSISTANT
+    return ""
+
+
+def model_texts(messages: Sequence[Any]) -> list[str]:
+    own = (m for m in messages if m.get("role", m.get("type")) in _ASSISTANT)
+    return [text for m in own if (text := _text(m.get("content")) or _text(m.get("refusal")))]
 
 
 def _parts(messages: list[Any]) -> Iterator[dict[str, Any]]:
@@ -115,6 +130,9 @@ def _parts(messages: list[Any]) -> Iterator[dict[str, Any]]:
 
 def _text(content: Any) -> str:
     if isinstance(content, list):
-        texts = (block.get("text") if isinstance(block, dict) else block for block in content)
-        return "\n".join(text for text in texts if isinstance(text, str))
+        texts = (
+            block.get("text", block.get("refusal")) if isinstance(block, dict) else block
+            for block in content
+        )
+        return "".join(text for text in texts if isinstance(text, str))
     return "" if content is None else to_text(content)

@@ -31,6 +31,7 @@ _DETAILS = (
     "model",
     "finish_reason",
 )
+_SIGNS_OF_MESSAGES = ('"role"', '"function_call"', '"ai"')
 _JSON_KINDS = {'"': "text", "{": "object"}
 
 
@@ -157,9 +158,12 @@ def to_output(value: object) -> Output:
     if isinstance(value, Iterator | AsyncIterator):
         raise InputError("The task returned a stream. Join its pieces and return the whole text.")
     text = "" if value is None else to_text(value)
-    may_be_messages = not isinstance(value, str) and ('"role"' in text or '"function_call"' in text)
-    if may_be_messages and is_conversation(to_plain(value)):
-        return Output(messages=_listed(value))
+    if not isinstance(value, str) and any(sign in text for sign in _SIGNS_OF_MESSAGES):
+        data = to_plain(value)
+        # An agent's state, as LangGraph returns it, has them under `messages`.
+        data = data.get("messages", data) if isinstance(data, dict) else data
+        if is_conversation(data):
+            return Output(messages=_listed(data))
     output = str.__new__(Output, text)
     if isinstance(value, Output):
         vars(output).update(vars(value))

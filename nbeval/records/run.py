@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import polars as pl
 
@@ -68,15 +68,28 @@ class RunTables:
     cases: pl.DataFrame | None
 
 
+class RunSource(Protocol):
+    """Where a run's tables are read from, when they are asked for."""
+
+    def tables(self, outputs: bool) -> RunTables:
+        """With `outputs`, whole and in golden-set order; without, as lean as an analysis needs."""
+
+    def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The whole trials and grades of a few cases."""
+
+    def search(self, text: str) -> pl.Series:
+        """The ids of the cases with an output or error that holds this lower-case text."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Run(Shown):
-    """The trials of one task on one golden set. Its tables are read when asked for."""
+    """The trials of one task on one golden set."""
 
     record: RunRecord
     frames: FrameKind
-    # Given whether outputs are wanted, which analyses can do without.
-    tables: Callable[[bool], RunTables]
+    source: RunSource
     _describe: Callable[["Run"], Renderable]
+    _explore: Callable[["Run"], Any]
 
     @property
     def id(self) -> int:
@@ -94,12 +107,16 @@ class Run(Shown):
     @property
     def trials(self) -> Frame:
         """A row for each finished trial, in golden-set order."""
-        return to_frame(self.tables(True).trials.drop("pending"), self.frames)
+        return to_frame(self.source.tables(True).trials.drop("pending"), self.frames)
 
     @property
     def grades(self) -> Frame:
         """A row for each check of each trial."""
-        return to_frame(self.tables(True).grades, self.frames)
+        return to_frame(self.source.tables(True).grades, self.frames)
+
+    def explore(self) -> Any:
+        """A widget to read the outputs case by case, two trials side by side."""
+        return self._explore(self)
 
     def _card(self) -> Renderable:
         return self._describe(self)

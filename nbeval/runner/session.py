@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from nbeval.analysis.case_changes import DROPPED
 from nbeval.analysis.compare import Comparison
 from nbeval.analysis.retest import Retest, nothing_to_retest, retest_result
-from nbeval.analysis.run_card import run_card
+from nbeval.analysis.run_card import explore_run, run_card
 from nbeval.checks.check import Check
 from nbeval.checks.suite import Checks, named_checks
 from nbeval.formats.columns import Columns
@@ -23,7 +22,7 @@ from nbeval.runner import runs, stored
 from nbeval.runner.provenance import Provenance, Recipe
 from nbeval.runner.runs import Setup
 from nbeval.runner.task import Limits, wants_trial
-from nbeval.store.store import Store
+from nbeval.store.store import Store, StoredRun
 
 
 class Session:
@@ -42,6 +41,9 @@ class Session:
                 "-1 is the newest, and -2 the one before."
             )
         return self._opened(records[index])
+
+    def every_run(self) -> list[Run]:
+        return [self._opened(record) for record in self._store.every_run()]
 
     def run(
         self,
@@ -198,7 +200,7 @@ class Session:
     def _opened(self, record: RunRecord, recipe: Recipe | None = None) -> Run:
         if recipe:
             self._recipes[record.token] = recipe
-        return Run(record, self._frames, partial(self._store.tables, record), run_card)
+        return Run(record, self._frames, StoredRun(self._store, record), run_card, explore_run)
 
     def _own(self, run: object) -> RunRecord:
         if not isinstance(run, Run) or not self._store.holds(run.record):

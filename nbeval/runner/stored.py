@@ -87,6 +87,11 @@ def load(store: Store, record: RunRecord, loaded: Loaded, setup: Setup | None) -
         else grades
     )
     record = replace(record, trials_per_case=1)  # A case with no row is a gap, not a removed case.
+    if setup.has_checks and not any(trials[name].count() for name in ("output", "score", "error")):
+        raise InputError(
+            f"{loaded.origin.label} has no outputs to grade. Say which column holds them: "
+            f"columns={{'output': ...}}."
+        )
     if not trials["output"].count() or not setup.has_checks:
         return store.add_run(record, setup.golden, (trials, grades))
     if trials["score"].count():

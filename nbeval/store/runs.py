@@ -1,5 +1,6 @@
 """Runs, trials and grades in the database."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from datetime import UTC
 from typing import Any
@@ -104,11 +105,12 @@ def merge_trials(
     add_trials(connection, record, trials, grades)
 
 
-def read_trials(connection: Connection, record: RunRecord, *, outputs: bool) -> pl.DataFrame:
+def read_trials(
+    connection: Connection, record: RunRecord, *, outputs: bool, case_ids: Sequence[str] = ()
+) -> pl.DataFrame:
     names = [name for name in TRIAL_SCHEMA if outputs or name not in ("output", "details")]
     names += ["extras"] * bool(record.extras)
-    query = f"SELECT {', '.join(names)} FROM trials WHERE run_id = {record.run_id:d}"
-    trials: pl.DataFrame = connection.sql(query).pl()
+    trials = _select(connection, ", ".join(names), "trials", record, case_ids)
     if not record.extras:
         return trials
     kind = pl.Struct({name: _EXTRA_TYPES[kind] for name, kind in record.extras.items()})
@@ -116,11 +118,28 @@ def read_trials(connection: Connection, record: RunRecord, *, outputs: bool) -> 
     return trials.drop("extras").hstack(extras)
 
 
-def read_grades(connection: Connection, record: RunRecord, *, reasons: bool) -> pl.DataFrame:
+def read_grades(
+    connection: Connection, record: RunRecord, *, reasons: bool, case_ids: Sequence[str] = ()
+) -> pl.DataFrame:
     names = ", ".join(f'"{name}"' for name in GRADE_SCHEMA if reasons or name != "reason")
-    query = f"SELECT {names} FROM grades WHERE run_id = {record.run_id:d}"
-    grades: pl.DataFrame = connection.sql(query).pl()
-    return grades
+    return _select(connection, names, "grades", record, case_ids)
+
+
+def _select(
+    connection: Connection, columns: str, table: str, record: RunRecord, case_ids: Sequence[str]
+) -> pl.DataFrame:
+    """A run's rows; with `case_ids`, only those cases'."""
+    only = f" AND case_id IN ({', '.join('?' * len(case_ids))})" if case_ids else ""
+    query = f"SELECT {columns} FROM {table} WHERE run_id = {record.run_id:d}{only}"
+    rows: pl.DataFrame = connection.sql(query, params=list(case_ids)).pl()
+    return rows
+
+
+def search(connection: Connection, record: RunRecord, text: str) -> pl.Series:
+    holds = "contains(lower(output), $1) OR contains(lower(error), $1)"
+    query = f"SELECT DISTINCT case_id FROM trials WHERE run_id = {record.run_id:d} AND ({holds})"
+    found: pl.Series = connection.sql(query, params=[text]).pl().to_series()
+    return found
 
 
 _HISTORY = """

@@ -1,6 +1,6 @@
 """What the rest of nbeval asks of the database, each as one short operation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -68,6 +68,10 @@ class Store:
         with self._database.reading() as connection:
             return [r for r in runs.find_runs(connection, "name", name) if r.kind != "retest"]
 
+    def every_run(self) -> list[RunRecord]:
+        with self._database.reading() as connection:
+            return [r for r in runs.find_runs(connection, "true", True) if r.kind != "retest"]
+
     def retests_of(self, run_id: int) -> list[RunRecord]:
         with self._database.reading() as connection:
             return [r for r in runs.find_runs(connection, "parent", run_id) if r.kind == "retest"]
@@ -93,6 +97,17 @@ class Store:
             order = (trials if known is None else known)["case_id"].unique(maintain_order=True)
             trials, grades = _in_order(trials, order), _in_order(grades, order)
         return RunTables(trials, grades, known)
+
+    def texts(
+        self, record: RunRecord, case_ids: Sequence[str]
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        with self._database.reading() as connection:
+            trials = runs.read_trials(connection, record, outputs=True, case_ids=case_ids)
+            return trials, runs.read_grades(connection, record, reasons=True, case_ids=case_ids)
+
+    def search(self, record: RunRecord, text: str) -> pl.Series:
+        with self._database.reading() as connection:
+            return runs.search(connection, record, text)
 
     def history(self) -> pl.DataFrame:
         self._recover()
@@ -153,6 +168,22 @@ class Store:
         with self._database.reading() as connection:
             stored = cases.read_set(connection, set_id)
         return cases.with_tag_columns(stored)
+
+
+class StoredRun:
+    """One run's view of the store."""
+
+    def __init__(self, store: Store, record: RunRecord) -> None:
+        self._store, self._record = store, record
+
+    def tables(self, outputs: bool) -> RunTables:
+        return self._store.tables(self._record, outputs)
+
+    def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return self._store.texts(self._record, case_ids)
+
+    def search(self, text: str) -> pl.Series:
+        return self._store.search(self._record, text)
 
 
 def _fetched(result: Any) -> pl.DataFrame:

@@ -2,10 +2,17 @@
 
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 # Mid-tones, which read on both a light and a dark page. Each has a mark, for those who see no hue.
-COLOURS = {"good": "#1f9468", "bad": "#dc4a4a", "warn": "#bd7d0a", "plain": "#7b8594"}
+COLOURS = {
+    "good": "#1f9468",
+    "bad": "#dc4a4a",
+    "warn": "#bd7d0a",
+    "plain": "#7b8594",
+    "accent": "#3f7fe0",
+}
 MARKS = {"good": "✓", "bad": "✗", "warn": "!", "plain": "·"}
 
 _CODE = re.compile(r"(\b(?:ws|nb|change|run|ranking)(?:\.\w+(?:\([^()]*\))?)+|\b\w+=[\w']+)")
@@ -13,6 +20,20 @@ _CODE = re.compile(r"(\b(?:ws|nb|change|run|ranking)(?:\.\w+(?:\([^()]*\))?)+|\b
 
 def render(template: str, **values: object) -> str:
     return str(_environment().get_template(template).render(**values))
+
+
+def page_script(*more: str) -> str:
+    """The explorer's code, which the widget and the report share."""
+    return "\n".join(map(_static, ("diff.js", "detail.js", "explorer.js", *more)))
+
+
+def page_style() -> str:
+    colours = " ".join(f"--{tone}: {colour};" for tone, colour in COLOURS.items())
+    return f".nbx-root {{ {colours} }}\n{_static('explorer.css')}"
+
+
+def _static(name: str) -> str:
+    return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
 
 
 @cache

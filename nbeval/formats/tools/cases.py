@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nbeval.formats.columns import INPUT_NAMES, plain_name
 from nbeval.formats.json_text import json_in_cell
 from nbeval.formats.sheet import Document, Sheet
 from nbeval.formats.sources import Source, from_document, path_of, read_sheet
 from nbeval.formats.tools import promptfoo_cases
+from nbeval.records.errors import InputError
 from nbeval.records.values import to_text
 
 _DEEPEVAL_ONLY = {
@@ -35,7 +37,7 @@ def read_case_rows(source: Source, known: Collection[str], *, is_mapped: bool) -
     names = set(sheet.column_names())
     if converted or is_mapped:
         return sheet
-    if promptfoo_cases.holds_tests(sheet, path):
+    if promptfoo_cases.holds_tests(sheet, None if _has_input(names) else path):
         return promptfoo_cases.from_tests(sheet, path)
     if names & {"input", "scenario"} and "name" in names and names & _DEEPEVAL_ONLY:
         return _from_deepeval(sheet)
@@ -46,6 +48,10 @@ def read_case_rows(source: Source, known: Collection[str], *, is_mapped: bool) -
     )
 
 
+def _has_input(names: Collection[str]) -> bool:
+    return not {"input", *map(plain_name, INPUT_NAMES)}.isdisjoint(map(plain_name, names))
+
+
 def _from_whole(document: Mapping[str, Any], path: Path | None) -> Sheet | None:
     if promptfoo_cases.is_config(document):
         return promptfoo_cases.from_config(document, path)
@@ -54,9 +60,25 @@ def _from_whole(document: Mapping[str, Any], path: Path | None) -> Sheet | None:
         isinstance(c, Mapping) and "inputs" in c for c in cases
     ):
         return None
-    if not any("evaluators" in holder for holder in (document, *cases)):
+    holders = [
+        holder["evaluators"]
+        for holder in (document, *cases)
+        if holder.get("evaluators") is not None
+    ]
+    if not all(isinstance(evaluators, list) for evaluators in holders):
+        raise InputError(
+            f"{path or 'The dataset'}: `evaluators` must be a list. Start each with '- '."
+        )
+    if not holders and not all("name" in case for case in cases):
         return None
     sheet = from_document(Document(list(cases), None, True), str(path or "The dataset"), ())
+    if not any(holders):  # With no evaluator at all, the answers are all that there is to check.
+        return replace(
+            sheet,
+            rows=[
+                {"case_id" if k == "name" else k: v for k, v in row.items()} for row in sheet.rows
+            ],
+        )
     return replace(sheet, rows=[_from_pydantic_evals(row, document) for row in sheet.rows])
 
 
@@ -125,7 +147,5 @@ def _deepeval_row(row: dict[str, Any], names_are_ids: bool) -> dict[str, Any]:
     if tools := row.pop("expected_tools", None):
         # By default DeepEval compares the tools' names, in any order.
         steps = [tool.get("name") if isinstance(tool, dict) else tool for tool in tools]
-        row["expect"] = {
-            "trajectory": {"steps": steps, "order": "any_order", "name": "expected_tools"}
-        }
+        row["expect.trajectory"] = {"steps": steps, "order": "any_order", "name": "expected_tools"}
     return row

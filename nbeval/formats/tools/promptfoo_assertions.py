@@ -26,6 +26,8 @@ def from_cell(cell: str) -> dict[str, Any]:
     >>> from_cell("contains: 2,500 kg"), from_cell("Note: none")
     ({'type': 'contains', 'value': '2,500 kg'}, {'type': 'equals', 'value': 'Note: none'})
     """
+    if script := re.match(r"file://.*\.(py|[cm]?js|ts)\b", cell):
+        return {"type": "python" if script[1] == "py" else "javascript", "value": cell}
     if not (match := _CELL.fullmatch(cell)) or not _CELL_TYPES.fullmatch(match[1]):
         return {"type": "equals", "value": cell}
     assertion: dict[str, Any] = {"type": _CELL_NAMES.get(match[1], match[1])}

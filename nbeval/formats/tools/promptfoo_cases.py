@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -51,7 +52,20 @@ def holds_tests(sheet: Sheet, path: Path | None) -> bool:
 
 def from_config(config: Mapping[str, Any], path: Path | None) -> Sheet:
     label, folder = str(path or "The config"), path.parent if path else Path()
-    default = _merged(*(test.fields for test in _tests(config.get("defaultTest"), label, folder)))
+    for key in config.keys() - _CONFIG_KEYS - {"tests"}:
+        if close := get_close_matches(key, ["defaultTest", "scenarios", "tests"], cutoff=0.85):
+            raise InputError(
+                f"{label}: a promptfoo config has no key {key!r}. Did you mean {close[0]!r}?"
+            )
+    providers = config.get("providers") if isinstance(config.get("providers"), list) else []
+    reshaping = [
+        {"options": {"transform": True}}
+        for p in providers or ()
+        if isinstance(p, dict) and "transform" in p
+    ]
+    default = _merged(
+        *reshaping, *(test.fields for test in _tests(config.get("defaultTest"), label, folder))
+    )
     tests = [
         _Test(_merged(default, t.fields), t.place)
         for t in _tests(config.get("tests"), label, folder)
@@ -63,23 +77,18 @@ def from_config(config: Mapping[str, Any], path: Path | None) -> Sheet:
         tests += [
             _Test(_merged(default, s.fields, t.fields), t.place) for s, t in product(settings, own)
         ]
-    return _to_sheet(tests, label, folder)
+    return _to_sheet(tests, label, folder, config.get("prompts"))
 
 
 def from_tests(sheet: Sheet, path: Path | None) -> Sheet:
     return _to_sheet(list(_rows(sheet)), sheet.origin.label, path.parent if path else Path())
 
 
-def identified(tests: Sequence[Mapping[str, Any]]) -> list[tuple[Any, Any]]:
+def identified(tests: Sequence[Mapping[str, Any]], prompts: Any = None) -> list[tuple[Any, Any]]:
     """Each test's id, if it has one, and its input: its variables, or the only one of them."""
-    asserted = set(re.findall(r"\{\{\s*(\w+)", to_json([test.get("assert") for test in tests])))
+    shown = _inputs({name for test in tests for name in test.get("vars") or {}} - {"id"}, prompts)
     variables = [
-        {
-            k: v
-            for k, v in (test.get("vars") or {}).items()
-            if k != "id" and not _is_answer(k, asserted)
-        }
-        for test in tests
+        {k: v for k, v in (test.get("vars") or {}).items() if k in shown} for test in tests
     ]
     only = {name for own in variables for name in own}
     inputs = [next(iter(own.values())) if len(only) == len(own) == 1 else own for own in variables]
@@ -95,12 +104,14 @@ def identified(tests: Sequence[Mapping[str, Any]]) -> list[tuple[Any, Any]]:
     ]
 
 
-def _is_answer(variable: str, asserted: set[str]) -> bool:
-    """Whether a variable is there for the assertions. A task must never see the answer key."""
-    is_named_so = re.match(r"(?i)_*(expected|ideal|ground.?truth)", variable)
-    return bool(
-        is_named_so or (variable in asserted and re.search(r"(?i)answer|reference|gold", variable))
-    )
+def _inputs(variables: set[str], prompts: Any) -> set[str]:
+    """The variables that a task may see: those in the prompts, or else not named like an answer."""
+    written = to_json(prompts or "")
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"\{[{%].*?[}%]\}", written))))
+    if "file://" not in written and variables & words:
+        return variables & words
+    answer = r"(?i)_*(expected|ideal|ground.?truth|(correct|gold|reference)?_?(answer)?$)"
+    return {name for name in variables if not re.match(answer, name)} or variables
 
 
 def _tests(given: Any, label: str, folder: Path, depth: int = 0) -> Iterator[_Test]:
@@ -186,7 +197,7 @@ def _merged(*tests: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _to_sheet(tests: list[_Test], label: str, folder: Path) -> Sheet:
+def _to_sheet(tests: list[_Test], label: str, folder: Path, prompts: Any = None) -> Sheet:
     expanded = []
     for test in tests:
         try:
@@ -196,7 +207,7 @@ def _to_sheet(tests: list[_Test], label: str, folder: Path) -> Sheet:
         _require_few(len(expanded), test.place)
     rows = []
     for test, (case_id, given) in zip(
-        expanded, identified([t.fields for t in expanded]), strict=True
+        expanded, identified([t.fields for t in expanded], prompts), strict=True
     ):
         tags = dict(test.fields.get("metadata") or {})
         variables = test.fields["vars"]

@@ -48,10 +48,10 @@ def _promptfoo(results: list[Any], prompts: list[Any]) -> list[Row]:
         {**(r.get("testCase") or {}), "vars": (r.get("testCase") or {}).get("vars", r.get("vars"))}
         for r in results
     ]
-    variants = _variant_names(results)
+    variants, named = _variant_names(results), identified(tests, [p.get("raw") for p in prompts])
     rows = []
     for result, test, case_id, (_, given) in zip(
-        results, tests, _case_ids(tests), identified(tests), strict=True
+        results, tests, _case_ids(tests, named), named, strict=True
     ):
         response, grading = result.get("response") or {}, result.get("gradingResult") or {}
         usage, index = response.get("tokenUsage") or {}, result["promptIdx"]
@@ -86,12 +86,9 @@ def _promptfoo(results: list[Any], prompts: list[Any]) -> list[Row]:
     return rows
 
 
-def _case_ids(tests: list[dict[str, Any]]) -> list[str]:
+def _case_ids(tests: list[dict[str, Any]], named: list[tuple[Any, Any]]) -> list[str]:
     """Two tests that share their variables are still two cases, told apart by their assertions."""
-    ids = [
-        to_text(name or id_from_input(Case("", given).input_text()))
-        for name, given in identified(tests)
-    ]
+    ids = [to_text(name or id_from_input(Case("", given).input_text())) for name, given in named]
     assertions = [digest(to_json(test.get("assert"), sort=True))[:4] for test in tests]
     kinds: dict[str, set[str]] = {}
     for case_id, kind in zip(ids, assertions, strict=True):

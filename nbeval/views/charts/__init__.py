@@ -1,0 +1,1 @@
+"""Altair charts. Altair is slow to import, so these are imported only when asked for."""
