@@ -9,6 +9,7 @@ def test_the_demo_really_runs_and_its_runs_can_be_compared_again(tmp_path):
     demo = cli("demo", "--workspace", "evals.duckdb", cwd=tmp_path)
     assert "v2 is better than v1 on these 50 cases" in demo.stdout
     assert "deposit-return   5/5 -> 0/5   regressed" in demo.stdout
+    assert "Fob deposits" in (tmp_path / "nbeval-demo.html").read_text(encoding="utf-8")
     assert nb.Workspace(tmp_path / "evals.duckdb").runs()["trials"].tolist() == [250, 250]
     assert cli("compare", "v1", "v2", cwd=tmp_path).stdout in demo.stdout
 

@@ -386,3 +386,10 @@ def test_a_crashed_check_does_not_hide_what_the_calls_cost(ws):
     run = ws.run(cases(ws), lambda q: nb.Output("yes", cost=2), name="v", checks=[lambda o: 1 / 0])
     assert nb.noise(run, score="cost").mean == 2
     assert "ws.regrade" in repr(run)
+
+
+def test_what_may_not_survive_a_rerun_is_not_claimed_for_new_cases():
+    old, new = [[0]] * 9 + [[1]] * 41, [[1]] * 48 + [[0]] * 2
+    change = nb.compare(table(old), table(new))
+    assert (change.verdict, change.new_cases_verdict) == ("within noise", "within noise")
+    assert change.new_cases.low <= 0

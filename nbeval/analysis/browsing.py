@@ -59,7 +59,7 @@ class Browser:
     def table(self, places: Ints) -> Frame:
         return to_frame(self._table[places], self._pairing.sides[0].frames)
 
-    def rows(self, places: Ints) -> list[View]:
+    def _summaries(self, places: Ints) -> list[View]:
         """What the list of cases shows of each."""
         table = self._table[places]
         return [
@@ -96,14 +96,14 @@ class Browser:
             row
             | case_view(facts.row(code, named=True) if facts.width else {}, keys[index])
             | {"runs": [own[index] for own in runs], "open": self._telling_pair(code)}
-            for index, (row, code) in enumerate(zip(self.rows(places), codes, strict=True))
+            for index, (row, code) in enumerate(zip(self._summaries(places), codes, strict=True))
         ]
 
     def grid(self, places: Ints) -> list[View]:
         """A row for each trial of each case, for the chart."""
         return [
             {"case": row["id"], "run": name, "trial": number, **mark}
-            for row in self.rows(places)
+            for row in self._summaries(places)
             for name, marks in zip(self.names, row["marks"], strict=True)
             for number, mark in enumerate(marks)
         ]
@@ -182,18 +182,10 @@ class Browser:
         """The trials to open on: a good one against a bad one, the way that the case moved."""
         sign = self._measure.sign if self._measure else 1
         sides = (0, len(self.names) - 1)
-        old, new = (
-            np.nan_to_num(sign * self._values[s][self._rows_of(s, code)], nan=np.nan) for s in sides
-        )
-        means = [v[~np.isnan(v)].mean() if not np.isnan(v).all() else -np.inf for v in (old, new)]
-        # An error is the worst trial only where there is no failure to show.
-        lowest = [
-            int(np.nanargmin(v))
-            if np.nanmax([*v, -np.inf]) > np.nanmin([*v, np.inf])
-            else int(np.argmax(np.isnan(v)))
-            for v in (old, new)
-        ]
-        highest = [int(np.argmax(np.nan_to_num(v, nan=-np.inf))) for v in (old, new)]
+        old, new = (sign * self._values[s][self._rows_of(s, code)] for s in sides)
+        means = [-np.inf if np.isnan(own).all() else np.nanmean(own) for own in (old, new)]
+        lowest = [_worst_trial(own, np.fmax.reduce([*old, *new])) for own in (old, new)]
+        highest = [int(np.argmax(np.nan_to_num(own, nan=-np.inf))) for own in (old, new)]
         pair = [lowest[0], highest[1]] if means[1] > means[0] else [highest[0], lowest[1]]
         return [0, min(1, old.size - 1)] if sides[0] == sides[1] and pair[0] == pair[1] else pair
 
@@ -272,6 +264,11 @@ class Browser:
         mask = np.zeros(len(self._pairing.ids) + 1, bool)
         mask[self._pairing.codes_of(ids.unique())] = True
         return mask[:-1]  # The last entry took the cases that were left out.
+
+
+def _worst_trial(values: Floats, best: float) -> int:
+    """An error counts as the worst only where there is no poor output to show."""
+    return int(np.nanargmin(values) if (values < best).any() else np.argmax(np.isnan(values)))
 
 
 def _as_texts(tag: pl.Series) -> pl.Series:

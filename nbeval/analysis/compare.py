@@ -18,7 +18,7 @@ from nbeval.analysis.health import health_of
 from nbeval.analysis.measures import Better, Errors, measure, require_direction
 from nbeval.analysis.pairing import pair
 from nbeval.analysis.trials import RunOrTable, Trials, trials_of
-from nbeval.analysis.verdicts import Verdict, judged
+from nbeval.analysis.verdicts import Verdict, judged, no_surer_than
 from nbeval.formats.writing import write_whole
 from nbeval.records.errors import InputError, require_choice
 from nbeval.records.frames import Frame, to_frame
@@ -161,10 +161,11 @@ def compare(
     cases = case_changes(pairing, measured, 1 - level)
     if not cases.scored.any() and not cases.counts["errored"]:
         raise InputError(f"No case has a value for {score!r} in both runs. Name another score=.")
+    rerun = judged(measured, bootstrap.rerun_change)
     found = Findings(
         cases=cases,
-        rerun=judged(measured, bootstrap.rerun_change),
-        new_cases=judged(measured, bootstrap.new_cases_change),
+        rerun=rerun,
+        new_cases=no_surer_than(rerun[0], judged(measured, bootstrap.new_cases_change)),
         checks=breakdown.check_changes(pairing, level),
         slices=breakdown.slice_changes(cases, by, level),
         all_slices_wanted=by is not None,

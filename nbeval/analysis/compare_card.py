@@ -170,7 +170,11 @@ def _case_section(cases: CaseChanges) -> Section:
         rows.append(
             Row((_name(cases, case), cases.move(case), reading), "bad" if is_sure else "warn")
         )
-    return Section("Cases that fell", rows, len(fallen) - len(rows))
+    # Going from always passing to always failing takes more than one trial.
+    trials = cases.measure.runs[0].scores.counts
+    rest = [case for case in fallen[len(rows) :] if cases.broken[case] and trials[case] > 1]
+    names = listed(cases.pairing.ids.gather(rest), 40) if rest else ""
+    return Section("Cases that fell", rows, len(fallen) - len(rows), names)
 
 
 def _part_row(label: str, part: Part, unit: Unit, sign: int = 1, extra: str = "") -> Row:
@@ -244,7 +248,8 @@ def _slice_section(found: Findings) -> Section:
         for s in shown
     ]
     most = 12 if found.all_slices_wanted else 3
-    sure = sum(s["status"] == "regressed" for s in shown)
+    # When the whole has fallen, it is no news that its slices have.
+    sure = 0 if found.rerun[1] == "worse" else sum(s["status"] == "regressed" for s in shown)
     return first_rows(
         "Slices" if found.all_slices_wanted else "Slices that fell", rows, max(most, min(sure, 12))
     )
@@ -253,9 +258,6 @@ def _slice_section(found: Findings) -> Section:
 def _notes(found: Findings) -> list[str]:
     cases = found.cases
     notes = []
-    if rest := [case for case in _fallen(cases)[_MAX_CASE_ROWS:] if cases.broken[case]]:
-        names = cases.pairing.ids.gather(rest)
-        notes.append(f"Also from always passing to always failing: {listed(names, 40)}.")
     if found.mostly_one_trial:
         doubt = "One trial a case cannot measure noise, so every changed case may be noise"
         is_clear = found.rerun[1] in ("better", "worse")

@@ -21,9 +21,9 @@ def differences(baseline: Trials, candidate: Trials) -> list[str] | None:
             and ending in ("hash", "text")
             and (stem in old.params or stem in new.params)
         ):
-            found += [] if any(f.partition(" (")[0] == stem for f in found) else [stem]
+            found.append(stem)
         elif before != after:
-            is_short = max(len(before), len(after)) <= 60
+            is_short = max(len(before), len(after)) <= 40
             found.append(f"{name} ({clip(before)} -> {clip(after)})" if is_short else name)
     if old.task and new.task:
         found += [
@@ -32,4 +32,7 @@ def differences(baseline: Trials, candidate: Trials) -> list[str] | None:
     found += [f"check {name}" for name in sorted(old.checks.keys() ^ new.checks.keys())]
     if old.commit and new.commit and old.commit != new.commit:
         found.append(f"commit ({old.commit[:7]} -> {new.commit[:7]})")
-    return found
+    named: dict[str, str] = {}
+    for difference in found:  # A prompt may be both a param and a value that the task reads.
+        named.setdefault(difference.partition(" (")[0], difference)
+    return list(named.values())

@@ -7,13 +7,14 @@ from typing import Any
 
 from nbeval.formats.json_text import json_in_cell
 from nbeval.records.errors import clip
+from nbeval.records.messages import turns_in
 from nbeval.records.output import Output, component_of, restored
 from nbeval.records.values import to_json, to_text
 from nbeval.views.browsable import View
 from nbeval.views.units import duration, money
 
 MAX_CHARACTERS = 100_000
-_MAX_RESULT = 400
+_MAX_RESULT, _MAX_TURN = 400, 1000
 _CODE = re.compile(
     r"^(```|(def|class|import|from|function|const|let|SELECT|#include)\b.*[:;({=]|\s+(return|if|for)\b)",
     re.MULTILINE,
@@ -50,6 +51,7 @@ def trial_view(trial: Mapping[str, Any], grades: list[View]) -> View:
         "truncated": bool(trial.get("truncated")),
         "grades": [[g["check"], g["status"], g["score"], g["reason"]] for g in grades],
         "calls": [_call(call) for call in output.tool_calls],
+        "turns": [[role, clip(text, _MAX_TURN)] for role, text in turns_in(output.messages)],
         "sources": [clip(to_text(source), 120) for source in output.sources or ()],
         "components": {name: _shown(component_of(output, name)) for name in output.components},
     }

@@ -1,6 +1,7 @@
 """From an interval to a word, and whether errors could have changed that word."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from nbeval.analysis.measures import Measure
@@ -37,3 +38,12 @@ def judged(measure: Measure, method: Method) -> tuple[Interval, Verdict]:
     verdict = verdict_of(seen, sign)
     holds = all(verdict_of(extreme, sign) == verdict for extreme in extremes)
     return seen, verdict if holds else "incomplete"
+
+
+def no_surer_than(rerun: Interval, new_cases: tuple[Interval, Verdict]) -> tuple[Interval, Verdict]:
+    """A change that may not survive a rerun is not shown for other cases either."""
+    interval, verdict = new_cases
+    if verdict not in ("better", "worse") or not rerun.low <= 0 <= rerun.high:
+        return new_cases
+    low, high = (rerun.low, interval.high) if interval.low > 0 else (interval.low, rerun.high)
+    return replace(interval, low=low, high=high), "within noise"

@@ -107,6 +107,12 @@ def final_text(messages: Sequence[Any]) -> str:
     return ""
 
 
+def turns_in(messages: Sequence[Any]) -> list[tuple[str, str]]:
+    """What the user and the model said to each other, without prompts and tools."""
+    turns = ((m.get("role", m.get("type")), _text(m.get("content"))) for m in messages)
+    return [(role, text) for role, text in turns if text and role in (*_ASSISTANT, "user", "human")]
+
+
 def model_texts(messages: Sequence[Any]) -> list[str]:
     own = (m for m in messages if m.get("role", m.get("type")) in _ASSISTANT)
     return [text for m in own if (text := _text(m.get("content")) or _text(m.get("refusal")))]

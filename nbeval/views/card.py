@@ -36,7 +36,11 @@ class Row:
 class Section:
     title: str
     rows: Sequence[Row]
-    more: int = 0  # How many rows were left off.
+    more: int = 0  # How many rows were left off,
+    among_them: str = ""  # and those that must be named all the same.
+
+    def rest(self) -> str:
+        return f"and {self.more:,} more{self.among_them and ': '}{self.among_them}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +62,7 @@ class Card:
         for section in self.sections:
             if section.rows:
                 lines += [f"  {section.title}", *_aligned([r.cells for r in section.rows], "    ")]
-                lines += [f"    and {section.more:,} more"] if section.more else []
+                lines += [f"    {section.rest()}"] if section.more else []
         lines += [f"  {note}" for note in self.notes]
         lines += [f"  {'Also' if i else 'Next'}: {s}" for i, s in enumerate(self.next_steps)]
         return "\n".join(_CONTROL.sub(" ", line) for line in lines)

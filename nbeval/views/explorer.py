@@ -37,6 +37,7 @@ class Explorer(anywidget.AnyWidget):
 
     def __init__(self, cases: Browsable, card: Card) -> None:
         self._cases, self._card, self._matches = cases, card, cases.matching(Filters())
+        self._fetched: tuple[list[int], list[View]] = [], []
         verdict = replace(card, sections=(), next_steps=()).html()
         super().__init__(_verdict=verdict, _options=cases.options(), **self._screen(0))
 
@@ -83,12 +84,14 @@ class Explorer(anywidget.AnyWidget):
     def _screen(self, position: int) -> dict[str, View]:
         position = max(min(position, self._matches.size - 1), 0)
         start = position - position % PAGE
-        rows = self._cases.rows(self._matches[start : start + PAGE])
-        detail = self._cases.details(self._matches[position : position + 1]) if rows else [{}]
-        return {
-            "_page": {"start": start, "total": self._matches.size, "rows": rows},
-            "_detail": detail[0],
-        }
+        places = self._matches[start : start + PAGE]
+        # Reading a page of cases takes little longer than reading one, and then a click is instant.
+        if places.tolist() != self._fetched[0]:
+            self._fetched = places.tolist(), self._cases.details(places) if places.size else []
+        details = self._fetched[1]
+        rows = [{name: detail[name] for name in ("id", "status", "marks")} for detail in details]
+        page = {"start": start, "total": self._matches.size, "rows": rows}
+        return {"_page": page, "_detail": details[position - start] if details else {}}
 
     def __repr__(self) -> str:
         return self._card.text()

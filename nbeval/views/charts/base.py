@@ -50,8 +50,9 @@ class HConcatChart(_ShownOffline, alt.HConcatChart):
 def _picture(spec: dict[str, Any]) -> tuple[bytes, int]:
     """A sharp PNG and its width on the page. A palette makes it a fifth of the size."""
     drawn = Image.open(io.BytesIO(vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])))
-    packed = io.BytesIO()
-    drawn.quantize(128, Image.Quantize.FASTOCTREE).save(packed, "png", optimize=True)
+    page, packed = Image.new("RGBA", drawn.size, "white"), io.BytesIO()
+    flat = Image.alpha_composite(page, drawn.convert("RGBA")).convert("RGB")
+    flat.quantize(128, Image.Quantize.MAXCOVERAGE).save(packed, "png", optimize=True)
     return packed.getvalue(), drawn.width // 2
 
 

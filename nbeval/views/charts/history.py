@@ -49,9 +49,7 @@ def history_chart(runs: Sequence[View], unit: Unit, subtitle: str) -> Any:
         each.mark_line(color=_ACCENT, strokeWidth=1.5).encode(
             y=_score_axis(unit), detail="stretch:N"
         ),
-        each.mark_rule(color=_ACCENT, strokeWidth=7, strokeCap="round", opacity=0.3).encode(
-            y="low:Q", y2="high:Q"
-        ),
+        each.mark_rule(color=_ACCENT, strokeWidth=7, opacity=0.3).encode(y="low:Q", y2="high:Q"),
         each.mark_point(filled=True, size=80, opacity=1, color=_ACCENT).encode(y="estimate:Q"),
         each.transform_filter("datum.errors")
         .mark_text(text="!", dx=10, fontWeight="bold", color=COLOURS["warn"])
@@ -84,7 +82,7 @@ def price_chart(runs: Sequence[View], unit: Unit, prices: dict[str, Unit], subti
             each.mark_point(filled=True, size=80, opacity=1, color=_ACCENT).encode(
                 y=_score_axis(unit)
             ),
-            each.mark_rule(color=_ACCENT, strokeWidth=7, strokeCap="round", opacity=0.3).encode(
+            each.mark_rule(color=_ACCENT, strokeWidth=7, opacity=0.3).encode(
                 y="low:Q", y2="high:Q"
             ),
             each.mark_text(align="left", dx=9).encode(y="estimate:Q", text="name:N"),

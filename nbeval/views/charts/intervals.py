@@ -53,8 +53,8 @@ def interval_chart(
     chart = alt.layer(
         *([shaded] if band else []),
         zero.mark_rule(color=INK).encode(x="estimate:Q"),
-        each.mark_rule(strokeWidth=8, strokeCap="round", opacity=0.35).encode(
-            x=x, x2="high:Q", color=colour.legend(None)
+        each.mark_bar(height=9, cornerRadius=4, opacity=0.35).encode(
+            x=x, x2="high:Q", fill=by_tone(alt.Fill, tones).legend(None)
         ),
         each.mark_point(filled=True, size=110, opacity=1).encode(
             x="estimate:Q", color=colour, shape=by_tone(alt.Shape, tones)
@@ -62,9 +62,7 @@ def interval_chart(
         each.mark_text(align="left", x="width", dx=14).encode(text="figure:N"),
     )
     low, high = (end * unit.factor for end in band or (0, 0))
-    chart = chart.properties(width=340, height=alt.Step(34 if len(rows) < 5 else 24)).resolve_scale(
-        color="independent"
-    )
+    chart = chart.properties(width=340, height=alt.Step(34 if len(rows) < 5 else 24))
     return finished(
         chart, title, subtitle, rows=rows, zero=[{"estimate": 0, "low": low, "high": high}]
     )

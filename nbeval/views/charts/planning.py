@@ -43,20 +43,17 @@ def detectable_chart(points: Sequence[View], now: View, unit: Unit) -> Any:
         .mark_text(align="right", dx=-6)
         .encode(text="label:N"),
         here.mark_point(filled=True, size=110, opacity=1, color=COLOURS["accent"]),
-        here.mark_text(
-            align="left", dx=8, dy=-10, fontWeight="bold", color=COLOURS["accent"]
-        ).encode(text="note:N"),
     ).properties(width=460, height=240)
     chart.layer = [
         layer.encode(x=x.scale(type="log", nice=False, domain=[trials[0] / 1.6, trials[-1]]))
         for layer in chart.layer
     ]
     rows, own = [drawn(point) for point in points], drawn(now)
-    subtitle = "The change that two runs of this size tell from rerun noise, four times in five."
+    subtitle = f"Told from rerun noise four times in five. The dot is this run: {own['figure']}."
     return finished(
         chart,
         "How small a change could be seen?",
         subtitle,
         rows=rows,
-        now=[own | {"note": f"this run: {own['figure']}"}],
+        now=[own],
     )

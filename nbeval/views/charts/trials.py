@@ -21,34 +21,43 @@ _LOOKS = {
     "unscored": (INK, "diamond"),
     "score": (COLOURS["accent"], "square"),
 }
+_MEANINGS: list[View] = [
+    *({"sign": mark[0], "mark": mark, "level": 0.3 if mark == "pass" else 1} for mark in _LOOKS),
+    *({"sign": str(digit), "mark": "score", "level": digit / 9} for digit in range(10)),
+]
 
 
 def case_grid(trials: Sequence[View], total: int) -> Any:
     """A column for each case and a row for each trial. Each mark's label starts with its place."""
     places = {case: place for place, case in enumerate(dict.fromkeys(t["case"] for t in trials), 1)}
     runs = list(dict.fromkeys(trial["run"] for trial in trials))
-    # One row a case, with its trials as lists, keeps a large grid's data small.
-    rows: dict[str, View] = {
-        case: {"place": place, "case": clip(case, 60), "y": [], "mark": [], "level": []}
-        for case, place in places.items()
-    }
-    names: dict[int, str] = {}
+    # A case is one row of data, with a letter or digit a trial: 6,000 trials take 30 KB.
     height = max((trial["trial"] for trial in trials), default=0) + 2
+    signs = {case: [" "] * (height * len(runs) - 1) for case in places}
     for trial in trials:
-        y = runs.index(trial["run"]) * height + trial["trial"]
-        names[y] = f"{y} {clip(trial['run'], 30) if trial['trial'] == 0 else ''}"
-        level = trial.get("level", 0.3 if trial["mark"] == "pass" else 1)
-        for key, value in (("y", y), ("mark", trial["mark"]), ("level", level)):
-            rows[trial["case"]][key].append(value)
+        sign = str(round(9 * trial["level"])) if trial["mark"] == "score" else trial["mark"][0]
+        signs[trial["case"]][runs.index(trial["run"]) * height + trial["trial"]] = sign
+    rows = [
+        {"place": places[c], "case": clip(c, 60), "signs": "".join(s)} for c, s in signs.items()
+    ]
+    every_y = [
+        f"{y} {'' if y % height else clip(runs[y // height], 30)}"
+        for y in range(height * len(runs) - 1)
+    ]
     looks = {mark: look for mark, look in _LOOKS.items() if any(t["mark"] == mark for t in trials)}
     step = max(min(17, 900 / max(len(places), 1)), 1)
     is_labelled = len(places) <= _LABELLED_CASES
     after_space = "slice(datum.value, indexof(datum.value, ' ') + 1)"
-    every_y = [names.get(y, f"{y} ") for y in range(max(names, default=0) + 1)]
     base = (
         source()
-        .transform_flatten(["y", "mark", "level"])
+        .transform_calculate(y="sequence(0, length(datum.signs))")
+        .transform_flatten(["y"])
+        .transform_calculate(sign="substring(datum.signs, datum.y, datum.y + 1)")
+        .transform_filter("datum.sign != ' '")
         .transform_lookup("y", alt.LookupData(alt.NamedData("names"), "y", ["name"]))
+        .transform_lookup(
+            "sign", alt.LookupData(alt.NamedData("meanings"), "sign", ["mark", "level"])
+        )
         .transform_calculate(
             column="datum.place + '. ' + datum.case", about="datum.column + ': ' + datum.mark"
         )
@@ -89,9 +98,9 @@ def case_grid(trials: Sequence[View], total: int) -> Any:
         if "score" in looks
         else "A column with mixed marks in one run is a flaky case."
     )
-    lookup = [{"y": y, "name": name} for y, name in names.items()]
+    names = [{"y": y, "name": name} for y, name in enumerate(every_y)]
     return finished(
-        chart, "Every trial of every case", subtitle, rows=list(rows.values()), names=lookup
+        chart, "Every trial of every case", subtitle, rows=rows, names=names, meanings=_MEANINGS
     )
 
 

@@ -12,7 +12,7 @@ function h(selector, attributes, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value !== undefined && value !== null) node.setAttribute(name, value);
   }
-  for (const child of children.flat(3)) if (child || child === 0) node.append(child);
+  for (const child of children.flat(Infinity)) if (child || child === 0) node.append(child);
   return node;
 }
 
@@ -114,7 +114,7 @@ function stepsOf(trials) {
 }
 
 function section(title, ...content) {
-  return content.flat(3).some(Boolean) && [h(".heading", null, title), content];
+  return content.flat(Infinity).some(Boolean) && [h(".heading", null, title), content];
 }
 
 function caseDetail(detail, names, open, choose) {
@@ -141,7 +141,9 @@ function caseDetail(detail, names, open, choose) {
       pairOf(".warnings", (side) => warnings(side).map((text) => text && h(".warning", null, "! ", text))),
     h(".outputs", null, outputDiff(trials.map((trial) => trial.output))),
     section("Checks", checksOf(trials)),
-    section("Tool calls", stepsOf(trials)),
+    section("Tool calls", !trials[0].calls !== !trials[1].calls && pairOf(".faint", (side) => !trials[side].calls && "(none)"), stepsOf(trials)),
+    trials.some((trial) => trial.turns) && h("details", null, h("summary.heading", null, "Conversation"),
+      pairOf("", (side) => (trials[side].turns ?? []).map(([role, text]) => h(".turn", null, h("b", null, `${role} `), text)))),
     section("Sources", sources.some(Boolean) && textDiff(sources)),
     components.map((name) => section(`Component ${name}`, outputDiff(trials.map((trial) => trial.components?.[name])))),
   ];

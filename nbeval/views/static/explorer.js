@@ -18,9 +18,9 @@ function mount(element, model) {
   const tag = h("select", { "aria-label": "Tag", onchange: () => set("tag", JSON.parse(tag.value)) },
     option("[]", "Any tag"), Object.entries(options.tags).map(([name, values]) =>
       h("optgroup", { label: name }, values.map((value) => option(JSON.stringify([name, value]), `${name}: ${value}`)))));
-  let typing;
-  const search = h("input", { type: "search", placeholder: "Search inputs and outputs", "aria-label": "Search",
-    oninput: () => (clearTimeout(typing), (typing = setTimeout(() => set("search", search.value), 150))) });
+  let typing, searched = "";
+  const search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search",
+    oninput: () => (clearTimeout(typing), (typing = setTimeout(() => set("search", (searched = search.value)), 150))) });
   const toggle = h("button.chip", { onclick: () => set("show_grid", !model.get("show_grid")) }, "Trial grid");
 
   let open = [0, 0];
@@ -83,7 +83,7 @@ function mount(element, model) {
       `${status || "all"} `, h("span.faint", null, count.toLocaleString("en"))))));
   on("check", () => (check.value = model.get("check")));
   on("tag", () => (tag.value = JSON.stringify(model.get("tag"))));
-  on("search", () => document.activeElement !== search && (search.value = model.get("search")));
+  on("search", () => model.get("search") !== searched && (search.value = searched = model.get("search")));
   on("show_grid", () => toggle.setAttribute("aria-pressed", model.get("show_grid")));
   on("_grid", drawGrid);
   on("_page", drawList);
