@@ -247,6 +247,7 @@ def test_the_diff_is_a_longest_common_subsequence_and_loses_no_letter(page):
     for (a, b), (common, sides) in zip(pairs, page.evaluate(script, pairs), strict=True):
         assert len(common) == LCSseq.similarity(a, b)
         assert all(a[i] == b[j] for i, j in common)
+        assert all(list(places) == sorted(set(places)) for places in zip(*common, strict=True))
         assert ["".join(text for text, _ in side) for side in sides] == ["".join(a), "".join(b)]
 
 

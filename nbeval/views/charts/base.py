@@ -49,10 +49,11 @@ class HConcatChart(_ShownOffline, alt.HConcatChart):
 
 def _picture(spec: dict[str, Any]) -> tuple[bytes, int]:
     """A sharp PNG and its width on the page. A palette makes it a fifth of the size."""
-    drawn = Image.open(io.BytesIO(vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])))
-    page, packed = Image.new("RGBA", drawn.size, "white"), io.BytesIO()
-    flat = Image.alpha_composite(page, drawn.convert("RGBA")).convert("RGB")
-    flat.quantize(128, Image.Quantize.MAXCOVERAGE).save(packed, "png", optimize=True)
+    if spec.get("background") == "transparent":  # Which would draw tints as greys.
+        spec = spec | {"background": "white"}
+    png = vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])
+    drawn, packed = Image.open(io.BytesIO(png)).convert("RGB"), io.BytesIO()
+    drawn.quantize(128, Image.Quantize.MAXCOVERAGE).save(packed, "png", optimize=True)
     return packed.getvalue(), drawn.width // 2
 
 
@@ -83,6 +84,7 @@ def finished(chart: Any, title: str, subtitle: str | Sequence[str], **rows: Sequ
             titleFontWeight="normal",
             titlePadding=8,
             labelPadding=6,
+            labelSeparation=10,
             gridColor=_RULE,
             domain=False,
             ticks=False,

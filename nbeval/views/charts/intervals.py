@@ -48,13 +48,13 @@ def interval_chart(
         y=alt.Y("row:N", sort=[row["row"] for row in rows], title=None, axis=labels),
         tooltip=[alt.Tooltip("label:N", title="what"), "figure:N", "reading:N"],
     )
-    colour, zero = by_tone(alt.Color, tones), source("zero")
+    colour, zero = by_tone(alt.Color, tones).legend(symbolOpacity=1), source("zero")
     shaded = zero.mark_rect(color=INK, opacity=0.14).encode(x=x, x2="high:Q")
     chart = alt.layer(
         *([shaded] if band else []),
         zero.mark_rule(color=INK).encode(x="estimate:Q"),
         each.mark_bar(height=9, cornerRadius=4, opacity=0.35).encode(
-            x=x, x2="high:Q", fill=by_tone(alt.Fill, tones).legend(None)
+            x=x, x2="high:Q", color=colour
         ),
         each.mark_point(filled=True, size=110, opacity=1).encode(
             x="estimate:Q", color=colour, shape=by_tone(alt.Shape, tones)

@@ -33,7 +33,12 @@ function commonPairs(a, b) {
     else if ((table[(j + 1) * width + (i >> 5)] >>> (i & 31)) & 1) i--;
     else j--;
   }
-  return pairs.concat(tail.reverse());
+  // Of equally long answers, take the one that carries a matching stretch on.
+  for (const [i, j] of tail.reverse()) {
+    const next = (pairs.at(-1) ?? [-1, -1]).map((place) => place + 1);
+    pairs.push(a[next[0]] === a[i] && b[next[1]] === b[j] ? next : [i, j]);
+  }
+  return pairs;
 }
 
 // Two lists side by side, as [left, right] rows. A side with nothing to match is undefined.
