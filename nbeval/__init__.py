@@ -1,6 +1,7 @@
 """Is the change really better, and what did it break? Evals from a notebook."""
 
 from nbeval import checks
+from nbeval.analysis.agreement import Agreement, agreement
 from nbeval.analysis.compare import Comparison, compare
 from nbeval.analysis.noise import Noise, noise
 from nbeval.analysis.rank import Ranking, rank
@@ -13,6 +14,7 @@ from nbeval.records.run import Run
 from nbeval.workspace import Workspace
 
 __all__ = [
+    "Agreement",
     "Case",
     "Comparison",
     "GoldenSet",
@@ -24,6 +26,7 @@ __all__ = [
     "Run",
     "Trial",
     "Workspace",
+    "agreement",
     "check",
     "checks",
     "compare",

@@ -134,7 +134,7 @@ def _weighted_sums(
     return total, mass, float(low * sizes.sum() + sums.sum())
 
 
-def wilson(rate: float, n: int, level: float) -> Interval:
+def wilson(rate: float, n: float, level: float) -> Interval:
     """Wilson's (1927) interval for a pass rate.
 
     >>> wilson(1.0, 12, 0.95)
