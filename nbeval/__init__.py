@@ -5,6 +5,7 @@ from nbeval.analysis.agreement import Agreement, agreement
 from nbeval.analysis.compare import Comparison, compare
 from nbeval.analysis.noise import Noise, noise
 from nbeval.analysis.rank import Ranking, rank
+from nbeval.calls.prompts import prompt
 from nbeval.checks.check import check
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError
@@ -31,5 +32,6 @@ __all__ = [
     "checks",
     "compare",
     "noise",
+    "prompt",
     "rank",
 ]

@@ -1,4 +1,6 @@
+import json
 import threading
+from collections import namedtuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -6,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nbeval as nb
+
+Request = namedtuple("Request", "path headers body")
 
 settings.register_profile(
     "quick",
@@ -52,13 +56,16 @@ def serve():
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                seen.append(self.path)
+                sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                seen.append(Request(self.path, self.headers, json.loads(sent or "null")))
                 status, headers, body = reply(len(seen))
                 self.send_response(status)
                 for name, value in headers.items():
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(body.encode())
+
+            do_POST = do_GET
 
             def log_message(self, *arguments):
                 pass

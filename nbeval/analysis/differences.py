@@ -34,5 +34,5 @@ def differences(baseline: Trials, candidate: Trials) -> list[str] | None:
         found.append(f"commit ({old.commit[:7]} -> {new.commit[:7]})")
     named: dict[str, str] = {}
     for difference in found:  # A prompt may be both a param and a value that the task reads.
-        named.setdefault(difference.partition(" (")[0], difference)
+        named.setdefault(difference.partition(" (")[0].removeprefix("task."), difference)
     return list(named.values())

@@ -1,1 +1,1 @@
-"""Calls to other systems: which faults to retry, and keeping keys out of records."""
+"""Calls to other systems: models, prompts, retries, and keeping keys out of records."""

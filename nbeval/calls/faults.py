@@ -49,6 +49,10 @@ def is_transient(error: BaseException) -> bool:
     return False
 
 
+def is_rate_limit(error: BaseException) -> bool:
+    return any(_status(c) == 429 or "RateLimit" in type(c).__name__ for c in _causes(error))
+
+
 def wait_before_retry(error: BaseException, attempt: int) -> float:
     """What the server asked for, or a doubling wait, jittered so that callers spread out."""
     for cause in _causes(error):

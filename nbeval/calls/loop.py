@@ -5,10 +5,11 @@ made once stays bound to the loop on which it was first used.
 """
 
 import asyncio
+import contextvars
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -37,3 +38,23 @@ def replace_if_stuck(patience: float = 2.0) -> None:
             _loops[0].call_soon_threadsafe(alive.set)
             if not alive.wait(patience):
                 _loops.clear()
+
+
+def in_thread(function: Callable[[], object]) -> None:
+    """A daemon, unlike a pool's thread, cannot keep the process alive when a call hangs."""
+    threading.Thread(target=contextvars.copy_context().run, args=[function], daemon=True).start()
+
+
+def off_loop(function: Callable[[], Any]) -> Awaitable[Any]:
+    """Run a call that may block without holding up the loop's other calls."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+    in_thread(run)
+    return asyncio.wrap_future(future)

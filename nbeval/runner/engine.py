@@ -6,11 +6,10 @@ suspends, so a thread can step it to its end; for an async task it runs on nbeva
 """
 
 import asyncio
-import contextvars
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -114,7 +113,7 @@ class Engine:
             if self._on_loop:
                 worker.future = loop.submit(work)
             else:
-                _in_thread(partial(_step_to_end, work))
+                loop.in_thread(partial(_step_to_end, work))
 
     def _time_out(self, now: float) -> None:
         """A thread cannot be killed, so one that is late is left behind and replaced."""
@@ -174,7 +173,7 @@ class Engine:
             entry = job.stored | {"pending": None, "error": None}
             return await self._graded(worker, entry, grading.stored_output(entry))
         assert self._task
-        attempt = 0
+        attempt, answers = 0, self.done - self.errors
         while True:
             trial = self._task.trial_for(job)
             worker.entry = blank = {"case_id": job.case.id, "trial": job.index}
@@ -201,6 +200,8 @@ class Engine:
             failed["error"] = grading.describe(error, self._secrets)
             if not faults.is_transient(error):
                 return failed
+            if faults.is_rate_limit(error) and answers < (answers := self.done - self.errors):
+                attempt = 0  # Other calls are getting through, so this one has only to queue.
             if not await self._wait_to_retry(worker, error, attempt, failed):
                 return failed | {"pending": "call"}
             attempt += 1
@@ -220,7 +221,7 @@ class Engine:
         suite = self._suites[entry["case_id"]]
         worker.started, worker.entry = time.perf_counter(), entry
         if self._on_loop and self._has_own_checks:
-            grades = await _off_loop(partial(grading.grade, output, suite, self._secrets))
+            grades = await loop.off_loop(partial(grading.grade, output, suite, self._secrets))
         else:
             grades = grading.grade(output, suite, self._secrets)
         return {**entry, "checks": suite.names, "grades": grades}
@@ -249,26 +250,6 @@ class Engine:
         return not self._stopping.is_set()
 
 
-def _in_thread(function: Callable[[], object]) -> None:
-    """A daemon, unlike a pool's thread, cannot keep the process alive when a call hangs."""
-    threading.Thread(target=contextvars.copy_context().run, args=[function], daemon=True).start()
-
-
 def _step_to_end(work: Any) -> None:
     with suppress(StopIteration):
         work.send(None)
-
-
-def _off_loop(function: Callable[[], Any]) -> Awaitable[Any]:
-    """Run a call that may block without holding up the loop's other calls."""
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function())
-            except BaseException as error:
-                future.set_exception(error)
-
-    _in_thread(run)
-    return asyncio.wrap_future(future)

@@ -15,6 +15,7 @@ from pathlib import Path, PurePath
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from nbeval.calls.prompts import Prompt
 from nbeval.calls.secrets import HIDDEN, has_key_shape, is_secret
 from nbeval.records.values import digest
 from nbeval.runner import bytecode
@@ -209,6 +210,9 @@ class Reads:
             self._visit(kind)
         if isinstance(value, dict):
             return dict(value) if all(isinstance(key, str) for key in list(value)) else None
+        if isinstance(value, Prompt):
+            self.secrets += filter(None, [value.api_key])
+            return value.params | {"model": value.model}
         plain = (*_SCALARS, list, tuple, set, frozenset, deque, enum.Enum, PurePath, partial)
         if isinstance(value, (*plain, FunctionType, MethodType, ModuleType, type)):
             return None

@@ -8,6 +8,7 @@ from nbeval.analysis.case_changes import DROPPED
 from nbeval.analysis.compare import Comparison
 from nbeval.analysis.retest import Retest, nothing_to_retest, retest_result
 from nbeval.analysis.run_card import explore_run, run_card
+from nbeval.calls.prompts import Prompt
 from nbeval.checks.check import Check
 from nbeval.checks.suite import Checks, named_checks
 from nbeval.formats.columns import Columns
@@ -57,6 +58,8 @@ class Session:
         _require_golden(golden)
         wants_trial(recipe.task)
         require_whole("trials", trials, 1)
+        if isinstance(recipe.task, Prompt):
+            recipe.task.require_fit(golden)
         record = runs.new_record(name, "run", trials_per_case=int(trials))
         setup, earlier = Setup(golden, recipe, limits), self._store.runs_named(name)
         if resume:
@@ -244,7 +247,11 @@ def recipe_of(
         raise InputError(
             f"params= takes a dict, such as {{'model': ...}}, not a {type(params).__name__}."
         )
-    return Recipe(task, dict(params or {}), named_checks(checks))
+    return Recipe(
+        task,
+        {**(task.params if isinstance(task, Prompt) else {}), **(params or {})},
+        named_checks(checks),
+    )
 
 
 def _require_golden(golden: object) -> GoldenSet:
