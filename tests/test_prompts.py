@@ -235,3 +235,23 @@ def test_a_prompt_that_cannot_work_is_refused_at_once(options, message, serve, m
     sound = {"template": "{input}", "model": "small", "base_url": serve(None)[0]}
     with pytest.raises(nb.InputError, match=message):
         nb.prompt(**sound | options)
+
+
+def test_openai_by_name_speaks_its_responses_protocol(serve, monkeypatch):
+    text = {"type": "output_text", "text": "Lima", "annotations": []}
+    message = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
+    reply = {
+        "id": "r",
+        "object": "response",
+        "created_at": 1750000000,
+        "status": "completed",
+        "model": "gpt-4o-mini-2024-07-18",
+        "output": [message | {"content": [text]}],
+        "usage": {"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100},
+    }
+    url, seen = serve(lambda n: (200, JSON, json.dumps(reply)))
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    task = nb.prompt("{input}", model="openai:gpt-4o-mini", api_key=KEY, temperature=0.3)
+    output = asyncio.run(task("Peru"))
+    assert (seen[0].path, seen[0].body["temperature"]) == ("/responses", 0.3)
+    assert (output, output.model, output.cost) == ("Lima", reply["model"], pytest.approx(0.00021))
