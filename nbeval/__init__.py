@@ -1,8 +1,9 @@
 """Is the change really better, and what did it break? Evals from a notebook."""
 
-from nbeval import checks
+from nbeval import checks, judges
 from nbeval.analysis.agreement import Agreement, agreement
 from nbeval.analysis.compare import Comparison, compare
+from nbeval.analysis.corrected import corrected
 from nbeval.analysis.noise import Noise, noise
 from nbeval.analysis.rank import Ranking, rank
 from nbeval.calls.prompts import prompt
@@ -31,6 +32,8 @@ __all__ = [
     "check",
     "checks",
     "compare",
+    "corrected",
+    "judges",
     "noise",
     "prompt",
     "rank",

@@ -1,22 +1,35 @@
 """The workspace: where golden sets and runs are kept."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from nbeval.analysis.charts import Chart
 from nbeval.analysis.compare import Comparison
-from nbeval.analysis.history import runs_chart
+from nbeval.analysis.history import judges_chart, runs_chart
 from nbeval.analysis.retest import Retest
 from nbeval.checks.suite import Checks
 from nbeval.formats.columns import Columns
 from nbeval.formats.sources import Source
 from nbeval.golden.reading import CaseColumns, load_golden
+from nbeval.judges.calibration import Calibration
+from nbeval.judges.exam import exam_for
+from nbeval.judges.judge import Judge
+from nbeval.judges.picks import Pick
+from nbeval.judges.preference import Preference
+from nbeval.judges.thresholds import Bars
+from nbeval.labels.book import Book
+from nbeval.labels.items import read_items
+from nbeval.labels.reading import read_labels
+from nbeval.labels.review import docket_for
 from nbeval.records.case import GoldenSet
-from nbeval.records.errors import require_choice
+from nbeval.records.errors import require_choice, require_whole
 from nbeval.records.frames import Frame, to_frame
+from nbeval.records.labels import Labels
 from nbeval.records.run import Run
+from nbeval.runner import bench
+from nbeval.runner.roster import Seat
 from nbeval.runner.session import Session, recipe_of
 from nbeval.runner.task import Limits
 from nbeval.store.store import Store
@@ -45,6 +58,7 @@ class Workspace:
         self._frames = frames
         self._store = Store(self.path)
         self._session = Session(self._store, frames)
+        self._book = Book(self._store.labels, frames)
 
     def load_cases(
         self, source: Source, *, name: str | None = None, columns: CaseColumns | None = None
@@ -137,18 +151,153 @@ class Workspace:
         limits = Limits(concurrency, timeout, retries)
         return self._session.retest(change, [baseline, candidate], checks, trials, limits)
 
+    def load_labels(
+        self,
+        source: Source,
+        *,
+        items: Any = None,
+        name: str | None = None,
+        columns: Mapping[str, Any] | None = None,
+        order: Sequence[str] | None = None,
+    ) -> Labels:
+        """Store a person's labels: passes and fails, buckets, scores or preferences.
+
+        Args:
+            items: What was labelled, joined by id: a run, a frame, a file, or folders of text
+                and images. Not needed if the labels' own rows hold the text.
+            columns: Our names to yours. For scores, `label` may be a list, one for each dimension.
+            order: The buckets, best first, where their names do not make that plain.
+        """
+        return self._book.load(read_labels(source, items, name, columns, order))
+
+    def labels(self, name: str) -> Labels:
+        """The labels that were loaded, or given in a review, under this name."""
+        return self._book.named(name)
+
+    def review(
+        self,
+        subject: Any,
+        *,
+        kind: Literal["pass/fail", "bucket", "preference", "category", "restricted"] = "pass/fail",
+        size: int = 10,
+        seed: int = 0,
+        name: str | None = None,
+        choices: Sequence[str] | None = None,
+    ) -> Any:
+        """A widget in which a person labels a blinded random sample. Its `.labels` are stored.
+
+        `subject` is a run, a list of runs, or items as for `load_labels`. A calibration shows its
+        disagreements instead, and kind="restricted" the outputs that a judge may not decide.
+        """
+        from nbeval.views.review import Review
+
+        return Review(docket_for(self._store, self._book, subject, kind, size, seed, name, choices))
+
+    def calibrate(
+        self,
+        judge: Judge,
+        labels: Labels,
+        *,
+        min_agreement: float | None = None,
+        min_sane: float = 0.75,
+        floor: float = 6,
+        max_flips: float = 0.2,
+        max_spread: float = 2,
+        pairs: int = 100,
+        regraded: int = 10,
+        seed: int = 0,
+        concurrency: int = 8,
+        timeout: float | None = 600,
+        retries: int = 4,
+        resume: bool = False,
+    ) -> Calibration:
+        """Test a judge against a person's labels. For a frozen judge, this also shows its drift.
+
+        Args:
+            min_agreement: By default 0.85 for passes and fails, and 0.8 for pairs.
+            min_sane: The share of dimensions on which the top bucket must beat the bottom,
+            floor: and average above this many points in 10.
+            max_flips: The share of verdicts that may change on a swap.
+            max_spread: How many points in 10 three gradings of an item may lie apart.
+            pairs: The most pairs that a pairwise judge is asked about.
+            regraded: How many items are graded three times.
+            resume: Reuse this version's last answers, and ask only what is missing.
+        """
+        for option, value, least in (
+            ("pairs", pairs, 2),
+            ("regraded", regraded, 1),
+            ("seed", seed, 0),
+        ):
+            require_whole(option, value, least)
+        seat, into = Seat(self._store, judge), self._book.own(labels)
+        bars = Bars(min_agreement, min_sane, floor, max_flips, max_spread)
+        exam, limits = (
+            exam_for(judge, labels, pairs, regraded, seed),
+            Limits(concurrency, timeout, retries),
+        )
+        return bench.calibrate(self._store, seat, exam, into, bars, limits, resume)
+
+    def freeze(self, judge: Judge) -> None:
+        """Fix this version, which must have passed calibration, as the one its name stands for."""
+        bench.freeze(self._store, Seat(self._store, judge))
+
+    def judges(self) -> Frame:
+        """A row for each version of each judge: its standing and its last calibration."""
+        return to_frame(bench.versions(self._store), self._frames)
+
+    def prefer(
+        self,
+        judge: Judge,
+        baseline: Run,
+        candidate: Run,
+        *,
+        trials: int = 1,
+        concurrency: int = 8,
+        timeout: float | None = 600,
+        retries: int = 4,
+        resume: bool = False,
+    ) -> Preference:
+        """Have a pairwise judge choose between two runs' outputs, for `trials` of each case."""
+        require_whole("trials", trials, 1)
+        runs = [self._session.opened(self._session.own(run)) for run in (baseline, candidate)]
+        limits = Limits(concurrency, timeout, retries)
+        return bench.prefer(self._store, Seat(self._store, judge), runs, trials, limits, resume)
+
+    def pick(
+        self,
+        judge: Judge,
+        drafts: Any,
+        *,
+        name: str = "drafts",
+        concurrency: int = 8,
+        timeout: float | None = 600,
+        retries: int = 4,
+        resume: bool = False,
+    ) -> Pick:
+        """Place fresh drafts against a rubric's anchors, pick one, and store them all as a run.
+
+        `drafts` is a list of texts, a dict of them by id, a frame or a folder.
+        """
+        seat, limits = Seat(self._store, judge), Limits(concurrency, timeout, retries)
+        return bench.pick(
+            self._store, self._session, seat, read_items(drafts), name, limits, resume
+        )
+
     def runs(self) -> Frame:
         """The history: a row for each run, oldest first."""
         return to_frame(self._store.history(), self._frames)
 
     def chart(
-        self, kind: Literal["history", "cost"] = "history", *, golden: str | None = None
+        self, kind: Literal["history", "cost", "judges"] = "history", *, golden: str | None = None
     ) -> Chart:
-        """Scores run by run, or against cost and time, on one golden set (the latest used)."""
+        """One golden set's scores run by run, or against cost and time; or judges' versions."""
+        require_choice("kind", kind, ("history", "cost", "judges"))
+        if kind == "judges":
+            return judges_chart(bench.versions(self._store))
         return runs_chart(self._session.every_run(), kind, golden)
 
     def sql(self, query: str) -> Frame:
-        """Run one read-only query over `cases`, `golden_sets`, `runs`, `trials` and `grades`."""
+        """Run one read-only query over `cases`, `runs`, `trials`, `grades`, `labels` and more."""
         return to_frame(self._store.query(query), self._frames)
 
     def __getitem__(self, key: str | tuple[str, int]) -> Run:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from protocols import JSON, anthropic_reply, openai_reply
 
 import nbeval as nb
 
@@ -78,3 +79,17 @@ def serve():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture
+def answer(protocol):
+    def answer(text="Lima", *, cut=False, model="small-0501"):
+        make = openai_reply if protocol == "openai" else anthropic_reply
+        return 200, JSON, json.dumps(make(text, cut, model))
+
+    return answer

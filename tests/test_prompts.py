@@ -4,50 +4,12 @@ import threading
 import time
 
 import pytest
+from protocols import JSON, fault
 
 import nbeval as nb
 
 KEY = "made-up-4f9a8b7c6d5e"
 CASES = [{"id": "peru", "input": "Peru", "expected": "Lima"}]
-JSON = {"Content-Type": "application/json"}
-
-
-def openai_reply(text, cut, model):
-    message = {"role": "assistant", "content": text}
-    return {
-        "id": "1",
-        "object": "chat.completion",
-        "created": 1750000000,
-        "model": model,
-        "choices": [{"index": 0, "message": message, "finish_reason": "length" if cut else "stop"}],
-        "usage": {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100},
-    }
-
-
-def anthropic_reply(text, cut, model):
-    return {
-        "id": "1",
-        "type": "message",
-        "role": "assistant",
-        "model": model,
-        "content": [{"type": "text", "text": text}] if text else [],
-        "stop_reason": "max_tokens" if cut else "end_turn",
-        "usage": {"input_tokens": 1000, "output_tokens": 100},
-    }
-
-
-@pytest.fixture(params=["openai", "anthropic"])
-def protocol(request):
-    return request.param
-
-
-@pytest.fixture
-def answer(protocol):
-    def answer(text="Lima", *, cut=False, model="small-0501"):
-        make = openai_reply if protocol == "openai" else anthropic_reply
-        return 200, JSON, json.dumps(make(text, cut, model))
-
-    return answer
 
 
 @pytest.fixture
@@ -56,10 +18,6 @@ def task_at(protocol):
         return nb.prompt(template, model=f"{protocol}:small", base_url=url, **options)
 
     return task_at
-
-
-def fault(status, message="no", **headers):
-    return status, JSON | headers, json.dumps({"error": {"type": "error", "message": message}})
 
 
 def test_a_template_and_a_model_are_a_task(ws, serve, answer, task_at):

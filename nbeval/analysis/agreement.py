@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,16 +11,21 @@ import polars as pl
 from nbeval.formats.frames import frame_kind, from_frame
 from nbeval.formats.ids import id_column
 from nbeval.formats.labels import label_column, spelled_alike
+from nbeval.formats.numbers import to_numbers
+from nbeval.formats.sheet import Origin
 from nbeval.records.errors import InputError, clip, count, listed, require_level, suggest
 from nbeval.records.frames import Frame, FrameKind, to_frame
 from nbeval.records.interval import Interval
+from nbeval.records.labels import SIDES
 from nbeval.records.shown import Shown
-from nbeval.stats.agreement import kappa, share
-from nbeval.stats.scores import Ints
+from nbeval.stats.agreement import clear_pairs, kappa, share
+from nbeval.stats.correlation import kendall
+from nbeval.stats.scores import Floats, Ints
 from nbeval.views.card import Bar, Card, Row, Tone, first_rows
 from nbeval.views.units import RATE, Unit, roughly
 
 MAX_LABELS = 30
+MAX_PAIRS = 20_000  # Of scores. Past this, a seeded sample of the pairs says as much.
 _NARROW = 0.05  # The half-width past which the card says how many labels would reach it.
 
 
@@ -32,7 +38,8 @@ class Agreement(Shown):
     both_orders: Interval | None  # The share on which the judge agrees in both orders.
     flips: int | None  # Pairs with two readable, different verdicts,
     flip_rate: float | None  # and their share of the pairs with two readable verdicts.
-    rows: int  # With a label.
+    kendall: Interval | None = None  # For scores: tau-b over the rows that have both.
+    rows: int  # With a label; for scores, pairs of rows.
     unlabelled: int
     unreadable: int  # Missing verdicts, in either order.
     _confusion: pl.DataFrame
@@ -50,6 +57,12 @@ class Agreement(Shown):
         """The rows of the table on which the judge, in either order, differs from the label."""
         return to_frame(self._disagreements, self._frames)
 
+    def chart(self) -> Any:
+        """The confusion table as a grid."""
+        from nbeval.views.charts.judges import confusion_chart
+
+        return confusion_chart(self._confusion.to_dicts(), self._finding()[0])
+
     def _card(self) -> Card:
         title, tone, step = self._finding()
         commonest = self._confusion.group_by("human").agg(pl.sum("rows"))["rows"].to_numpy().max()
@@ -61,6 +74,9 @@ class Agreement(Shown):
         if not math.isnan(self.kappa.estimate):
             figure = Unit().value_with_range(self.kappa)
             bars += [Bar("kappa", self.kappa, figure, "0 is guessing, 1 is perfect", tone)]
+        if self.kendall and not math.isnan(self.kendall.estimate):
+            figure = Unit().value_with_range(self.kendall)
+            bars += [Bar("Kendall's tau", self.kendall, figure, "over all rows", tone)]
         counts = [count(self._disagreements.height, "disagreement")]
         if self.flips is not None:
             counts[0] += " in either order"
@@ -77,7 +93,8 @@ class Agreement(Shown):
             notes += [f"Left out: {count(self.unlabelled, 'row')} with no label."]
         return Card(
             title=title,
-            figure=f"{round(self.accuracy.estimate * self.rows):,} of {self.rows:,} agree",
+            figure=f"{round(self.accuracy.estimate * self.rows):,} of {self.rows:,} "
+            + ("agree" if self.kendall is None else "pairs are in the labels' order"),
             tone=tone,
             bars=bars,
             summary=", ".join([*counts, count(self.unreadable, "unreadable verdict")]),
@@ -130,12 +147,15 @@ def agreement(
     human: str,
     swapped: str | None = None,
     items: str | Sequence[str] | None = None,
+    ordered: bool = False,
     level: float = 0.95,
 ) -> Agreement:
     """Compare a column of a judge's verdicts with a column of a person's labels.
 
     `swapped` holds the verdicts with the two sides shown the other way round, named as in `judge`.
     `items` names the columns that tie rows together, such as the two drafts of each pair.
+    `ordered` says that both columns are scores. The judge then has to put in order each pair of
+    rows whose labels are a fifth of their range apart, or more.
     """
     require_level(level)
     if (kind := frame_kind(frame)) is None:
@@ -150,13 +170,37 @@ def agreement(
             raise InputError(f"The table has no column {name!r}. {hint}")
     if len({human, *orders}) <= len(orders):
         raise InputError("judge=, human= and swapped= must each name a different column.")
+    if ordered and (swapped or tied):
+        raise InputError("With ordered=True each row is one item. Leave out swapped= and items=.")
+    if ordered:
+        return _of_scores(table, judge, human, kind, level)
+    return _of_labels(table, judge, human, swapped, tied, kind, level, in_users_terms=True)
+
+
+def agreement_of_items(items: pl.DataFrame, level: float) -> Agreement:
+    """`items` has `human` and `judge`."""
+    return _of_labels(items, "judge", "human", None, [], "polars", level)
+
+
+def _of_labels(
+    table: pl.DataFrame,
+    judge: str,
+    human: str,
+    swapped: str | None,
+    tied: list[str],
+    kind: FrameKind,
+    level: float,
+    *,
+    in_users_terms: bool = False,
+) -> Agreement:
+    orders = [judge] if swapped is None else [judge, swapped]
     given = label_column(table[human])
     labelled = table.filter(given.is_not_null())
     labels, *verdicts = spelled_alike(
         given.drop_nulls(), *(label_column(labelled[name]) for name in orders)
     )
     known = _known_labels(labels)
-    for column in verdicts:
+    for column in verdicts if in_users_terms else ():
         _require_same_terms(column, known, are_numbers=table[column.name].dtype.is_float())
     truth, *said = (
         column.cast(pl.Enum(known), strict=False)
@@ -186,6 +230,52 @@ def agreement(
     )
 
 
+def ordered_pairs(labels: Floats, most: int, seed: int) -> tuple[Ints, Ints]:
+    """The positions of pairs that a person's scores clearly tell apart."""
+    return clear_pairs(labels, float(np.ptp(labels)) / 5 if labels.size else 0, most, seed)
+
+
+def side_ahead(lead: Floats) -> pl.Series:
+    """Which of each pair is ahead, from the first's lead over the second."""
+    signs = pl.Series(np.sign(lead.round(9))).fill_nan(None)
+    return signs.replace_strict([1.0, 0.0, -1.0], SIDES, return_dtype=pl.String)
+
+
+def _of_scores(
+    table: pl.DataFrame, judge: str, human: str, kind: FrameKind, level: float
+) -> Agreement:
+    origin = Origin("The table")
+    scores = pl.DataFrame(
+        {"human": to_numbers(table[human], origin), "judge": to_numbers(table[judge], origin)}
+    )
+    scores = scores.with_row_index("row").drop_nulls("human").sort("human", "judge")
+    rows, labels, said = (scores[name].to_numpy() for name in ("row", "human", "judge"))
+    first, second = ordered_pairs(labels, MAX_PAIRS, 0)
+    if not first.size:
+        raise InputError(f"Column {human!r} has no two different scores. Label more varied rows.")
+    pairs = pl.DataFrame(
+        {"first": first, "second": second}
+        | {"human": side_ahead(labels[first] - labels[second])}
+        | {"judge": side_ahead(said[first] - said[second])}
+    )
+    found = agreement_of_pairs(pairs, level)
+    wrong = found._disagreements
+    return replace(
+        found,
+        kendall=kendall(labels[~np.isnan(said)], said[~np.isnan(said)], level),
+        unlabelled=table.height - scores.height,
+        unreadable=int(np.isnan(said).sum()),
+        _disagreements=table[np.unique(rows[np.append(wrong["first"], wrong["second"])])],
+        _frames=kind,
+    )
+
+
+def agreement_of_pairs(pairs: pl.DataFrame, level: float) -> Agreement:
+    """`pairs` has `first`, `second`, `human`, `judge` and perhaps `swapped`."""
+    swapped = "swapped" if "swapped" in pairs.columns else None
+    return _of_labels(pairs, "judge", "human", swapped, ["first", "second"], "polars", level)
+
+
 def _known_labels(labels: pl.Series) -> list[str]:
     known = sorted(labels.unique())
     if not known:
@@ -193,7 +283,7 @@ def _known_labels(labels: pl.Series) -> list[str]:
     if len(known) > MAX_LABELS:
         raise InputError(
             f"Column {labels.name!r} has {len(known):,} different labels, and the limit is "
-            f"{MAX_LABELS}. Agreement counts exact matches, so put scores into a few grades first."
+            f"{MAX_LABELS}. Agreement counts exact matches, so for scores say ordered=True."
         )
     return known
 
@@ -208,7 +298,8 @@ def _require_same_terms(verdicts: pl.Series, known: list[str], *, are_numbers: b
         theirs = listed((clip(verdict, 30) for verdict in sorted(strange.unique())), 3)
         raise InputError(
             f"Column {verdicts.name!r} says {theirs}, but the labels are {listed(known)}. "
-            "Agreement counts exact matches, so put both in the same terms first."
+            "Agreement counts exact matches, so put both in the same terms, "
+            "or for scores say ordered=True."
         )
 
 

@@ -51,8 +51,9 @@ def check_changes(pairing: Pairing, level: float) -> list[Part]:
             }
             role |= {"component": record.components.get(name) if record else None}
             parts.append({"check": name, **_part(changes, 0, level), **role})
-    # A check's bare number has no known direction, so it can move but not regress.
-    return _judged(parts, [int(part["pass_rate"]) for part in parts], level)
+    # A bare number, but for a judge's, has no known direction: it can move but not regress.
+    rises = [part["pass_rate"] or pairing.sides[1].judge_of(part["check"]) for part in parts]
+    return _judged(parts, [int(bool(known)) for known in rises], level)
 
 
 def moved_components(checks: list[Part]) -> list[Part]:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import polars as pl
+
 from nbeval.analysis.charts import Chart
 from nbeval.analysis.noise import Noise, noise
-from nbeval.records.errors import InputError, require_choice
+from nbeval.records.errors import InputError
 from nbeval.records.run import Run, RunRecord
 from nbeval.views.browsable import View
 from nbeval.views.units import unit_for
@@ -17,7 +19,6 @@ def runs_chart(runs: Sequence[Run], kind: str, golden: str | None) -> Chart:
     """`runs` are oldest first. Sets are never pooled: by default it is the newest run's."""
     from nbeval.views.charts import history
 
-    require_choice("kind", kind, ("history", "cost"))
     golden = golden or (runs[-1].record.golden if runs else None)
     chosen = [run for run in runs if run.record.golden == golden]
     if kind == "cost":
@@ -46,6 +47,14 @@ def runs_chart(runs: Sequence[Run], kind: str, golden: str | None) -> Chart:
     return history.price_chart(
         rows, unit, prices, f"{scope} Only runs on the newest cases and checks."
     )
+
+
+def judges_chart(versions: pl.DataFrame) -> Chart:
+    from nbeval.views.charts.judges import versions_chart
+
+    if (calibrated := versions.drop_nulls("agreement")).is_empty():
+        raise InputError("No judge has been calibrated yet. Use ws.calibrate(judge, labels).")
+    return versions_chart(calibrated.tail(_MAX_RUNS).to_dicts())
 
 
 def _noise_if_scored(run: Run) -> Noise | None:

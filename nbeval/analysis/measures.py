@@ -100,7 +100,7 @@ def measure(
     scale = scale_of(*(run.scores for run in runs), open_ended=score in USAGE)
     if better is None and (score in USAGE or score == "truncated"):
         better = "lower"
-    elif better is None and (score == "score" or scale.pass_fail):
+    elif better is None and (score == "score" or scale.pass_fail or sides[0].judge_of(score)):
         better = "higher"
     found = Measure(score, runs, scale, better, notes)
     return _errors_as_worst(found, sides) if errors == "fail" else found
@@ -224,7 +224,8 @@ def _from_check(
     never_graded = (found["graded"].is_null() & found["error"].is_not_null()).to_numpy()
     if asked is not None:
         never_graded = never_graded & np.isin(codes, asked)
-    graded = (found["graded"].is_not_null() & found["status"].ne_missing("skipped")).to_numpy()
+    counts = found["status"].ne_missing("skipped") | found["value"].is_not_null()
+    graded = (found["graded"].is_not_null() & counts).to_numpy()
     rows = np.flatnonzero((graded | never_graded) & (codes >= 0))
     values = found["value"].cast(pl.Float64).to_numpy()
     return Measured(codes[rows], values[rows], len(pairing.ids), rows)

@@ -13,11 +13,12 @@ from nbeval.analysis.pairing import pair
 from nbeval.analysis.trials import Trials, trials_of
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.grade import grade_value
+from nbeval.records.judged import spent_on
 from nbeval.records.run import Run
 from nbeval.records.values import to_text
 from nbeval.stats.bootstrap import Bootstrap
 from nbeval.views.card import Card, Row, Section, first_rows
-from nbeval.views.units import RATE, duration, money, unit_for
+from nbeval.views.units import RATE, duration, judges_bill, money, unit_for
 
 
 def run_card(run: Run) -> Card:
@@ -86,6 +87,8 @@ def _checks(side: Trials) -> Section:
 def _role(check: str, is_rate: bool, side: Trials) -> str:
     if side.record and check in side.record.apart:
         return "; scored apart"
+    if not is_rate and side.judge_of(check) and check not in getattr(side.record, "judges", ()):
+        return ""  # One dimension of a rubric.
     return "" if is_rate else "; not in the score, having no pass_at="
 
 
@@ -97,7 +100,7 @@ def _usage(side: Trials) -> list[str]:
     )
     used += [f"{tokens:,.0f} tokens"] * bool(tokens)
     used += [] if cost is None else [money(cost)]
-    return [f"Used: {', '.join(used)}."] if used else []
+    return [f"Used: {', '.join(used)}."] * bool(used) + judges_bill(spent_on(side.table))
 
 
 def _provenance(run: Run) -> list[str]:

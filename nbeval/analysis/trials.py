@@ -1,5 +1,6 @@
 """A run or a table, as the one shape that every analysis reads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ from nbeval.formats.sheet import Origin
 from nbeval.formats.trials import error_text
 from nbeval.records.errors import InputError, suggest
 from nbeval.records.frames import FrameKind
-from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord
+from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord, Standing
 
 # A `Run`, or a pandas, Polars or Arrow table with a row for each trial.
 RunOrTable: TypeAlias = Any
@@ -30,6 +31,7 @@ class Trials:
     grades: pl.DataFrame | None = None
     golden: pl.DataFrame | None = None
     run: Run | None = field(default=None, repr=False)
+    standings: Mapping[str, Standing] = field(default_factory=dict)
 
     @property
     def record(self) -> RunRecord | None:
@@ -59,6 +61,11 @@ class Trials:
     @cached_property
     def check_names(self) -> list[str]:
         return [] if self.grades is None else self.grades["check"].unique().sort().to_list()
+
+    def judge_of(self, check: str) -> Mapping[str, Any] | None:
+        """The judge that gave the grades of this name, as a whole or on one dimension."""
+        judges = self.record.judges if self.record else {}
+        return next((j for own, j in judges.items() if f"{check}.".startswith(f"{own}.")), None)
 
     def total(self, column: str) -> float | None:
         """The sum of a column of numbers, or None if it is absent or empty."""
@@ -106,7 +113,7 @@ def _from_run(run: Run) -> Trials:
         is_full = run.record.task is not None and len(table) == planned * len(tables.cases)
         if not is_full:
             table = pl.concat([table, _unmade(table, tables.cases, planned)], how="diagonal")
-    return Trials(run.name, run.frames, table, tables.grades, tables.cases, run)
+    return Trials(run.name, run.frames, table, tables.grades, tables.cases, run, tables.standings)
 
 
 def _unmade(table: pl.DataFrame, cases: pl.DataFrame, planned: int) -> pl.DataFrame:

@@ -1,94 +1,112 @@
-"""One request to a hosted model or a model server. Needs the extra `llm`."""
+"""A model with its settings: a hosted one, one on a server, or a function that stands in."""
 
-import warnings
-from collections.abc import Mapping
-from typing import Any, cast
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Real
+from typing import Any, TypeAlias
 
-from pydantic_ai import direct
-from pydantic_ai.exceptions import UserError
-from pydantic_ai.messages import ModelRequest, ModelResponse
-from pydantic_ai.models import Model, ModelRequestParameters, infer_model
-from pydantic_ai.providers import infer_provider_class
-from pydantic_ai.settings import ModelSettings
+from nbeval.calls import loop
+from nbeval.records.errors import InputError
+from nbeval.records.images import image_bytes
+from nbeval.records.output import Output, to_output
 
-from nbeval.records.errors import InputError, listed, suggest
-from nbeval.records.output import Output
-
-_SAMPLING = {"temperature", "top_p", "top_k"}
-
-
-class Client:
-    def __init__(
-        self, name: str, base_url: str | None, api_key: str | None, settings: Mapping[str, Any]
-    ) -> None:
-        self._model = _connected(name, base_url, api_key)
-        self._has_list_price = base_url is None
-        for setting in settings:
-            # The library ignores a setting that it does not know.
-            known = ModelSettings.__annotations__
-            if setting not in known and not setting.startswith(f"{self._model.system}_"):
-                raise InputError(f"{setting}= is not a model setting. {suggest(setting, known)}")
-        if self._model.system == "anthropic" and not _SAMPLING.isdisjoint(settings):
-            # Later versions of the API take no sampling settings.
-            headers = {"anthropic-version": "2023-06-01", **settings.get("extra_headers", {})}
-            settings = {**settings, "extra_headers": headers}
-        # The runner retries. A client that did too would also repeat slow answers.
-        self._settings = cast(ModelSettings, {"max_retries": 0, **settings})
-        _require_honoured(self._model, self._settings)
-
-    async def ask(self, text: str, system: str | None) -> Output:
-        request = ModelRequest.user_text_prompt(text, instructions=system)
-        reply = await direct.model_request(
-            self._model, [request], model_settings=self._settings, instrument=False
-        )
-        is_counted = bool(reply.usage.input_tokens or reply.usage.output_tokens)
-        return Output(
-            reply.text,
-            model=reply.model_name,
-            finish_reason=reply.finish_reason,
-            input_tokens=reply.usage.input_tokens if is_counted else None,
-            output_tokens=reply.usage.output_tokens if is_counted else None,
-            cost=_list_price(reply) if is_counted and self._has_list_price else None,
-        )
+Named: TypeAlias = str | Callable[..., Any]
 
 
-def _connected(name: str, base_url: str | None, api_key: str | None) -> Model:
-    options: dict[str, str] = {} if api_key is None else {"api_key": api_key}
-    if base_url is not None:
-        # Left without a key, a client would send the provider's own to this other server.
-        options = {"base_url": base_url, "api_key": api_key or "none"}
-        if not name.startswith("anthropic:"):
-            name = "openai-chat:" + name.removeprefix("openai:").removeprefix("openai-chat:")
-    elif ":" not in name:
-        raise InputError(
-            f"model={name!r} names no provider. Write it as 'openai:{name}', or give base_url=."
-        )
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    named: Named
+    base_url: str | None
+    api_key: str | None
+    price: tuple[float, float] | None
+    settings: Mapping[str, Any]
+    _client: Any = field(default=None)
+
+    @property
+    def name(self) -> str:
+        named = self.named
+        return named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
+
+    def identity(self) -> dict[str, Any]:
+        """What its answers depend on."""
+        where = {} if self.base_url is None else {"base_url": self.base_url}
+        return {"model": self.named, **where, **self.settings}
+
+    def require_sight(self) -> None:
+        if callable(self.named) and not self._takes("images"):
+            raise InputError(
+                f"There are images to show, and the model {self.name} takes none. "
+                "Give it a parameter named `images`, which gets a list of bytes."
+            )
+
+    async def ask(
+        self,
+        text: str,
+        system: str | None = None,
+        images: Sequence[str] = (),
+        schema: Mapping[str, Any] | None = None,
+    ) -> Output:
+        if callable(self.named):
+            options = {**self.settings} | ({} if system is None else {"system": system})
+            options |= {"images": [image_bytes(image) for image in images]} if images else {}
+            options |= {"schema": schema} if schema and self._takes("schema", named=True) else {}
+            reply = await loop.off_loop(partial(self.named, text, **options))
+            output = to_output(await reply if inspect.isawaitable(reply) else reply)
+        else:
+            # Always on one loop, which the client's connections belong to.
+            asked = self._client.ask(text, system, images, schema)
+            output = await asyncio.wrap_future(loop.submit(asked))
+        if self.price and output.input_tokens is not None and output.output_tokens is not None:
+            read, written = self.price
+            output.cost = (output.input_tokens * read + output.output_tokens * written) / 1e6
+        return output
+
+    def _takes(self, option: str, *, named: bool = False) -> bool:
+        assert callable(self.named)
+        try:
+            parameters = inspect.signature(self.named).parameters
+        except ValueError:  # Some built-in functions have no signature.
+            return False
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        return option in parameters or (takes_any and not named)
+
+
+def model_of(
+    named: Named,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    price: tuple[float, float] | None = None,
+    **settings: Any,
+) -> Model:
+    if not (isinstance(named, str) or callable(named)):
+        raise InputError(f"model= takes a name or a function, not a {type(named).__name__}.")
+    if price is not None and not _is_price(price):
+        raise InputError(f"price={price!r} must be dollars a million tokens: (input, output).")
+    if base_url is not None and not str(base_url).startswith(("http://", "https://")):
+        raise InputError("base_url= must start with http:// or https://.")
+    if callable(named):
+        _require_settings(named, settings)
+        return Model(named, base_url, api_key, price, settings)
     try:
-        return infer_model(name, lambda provider: infer_provider_class(provider)(**options))
-    except (UserError, ValueError, TypeError) as error:
-        raise InputError(f"model={name!r} cannot be used: {error}") from None
+        from nbeval.calls.client import Client
+    except ImportError as error:
+        raise ImportError('Calling a model by name needs: pip install "nbeval[llm]"') from error
+    client = Client(named, base_url, api_key, settings)
+    return Model(named, base_url, api_key, price, settings, client)
 
 
-def _require_honoured(model: Model, settings: ModelSettings) -> None:
-    """Refuse a setting that would be dropped, or two runs could differ in name alone."""
-    with warnings.catch_warnings(action="ignore"):
-        sent, _ = model.prepare_request(settings.copy(), ModelRequestParameters())
-    kept = set() if _reasons_in_place_of_sampling(model, settings) else set(sent or ())
-    if dropped := sorted(_SAMPLING.intersection(settings) - kept):
-        raise InputError(f"{model.model_name} does not take {listed(dropped)}. Leave it out.")
-
-
-def _reasons_in_place_of_sampling(model: Model, settings: Mapping[str, Any]) -> bool:
-    """OpenAI's reasoning models take sampling settings only with reasoning off."""
-    profile: Mapping[str, Any] = model.profile
-    thinking = settings.get("thinking", profile.get("thinking_enabled_by_default"))
-    is_on = settings.get("openai_reasoning_effort", thinking) not in (None, False, "none")
-    is_on |= bool(profile.get("thinking_always_enabled"))
-    return is_on and bool(profile.get("openai_supports_reasoning"))
-
-
-def _list_price(reply: ModelResponse) -> float | None:
+def _require_settings(function: Callable[..., Any], settings: Mapping[str, Any]) -> None:
     try:
-        return float(reply.cost().total_price)
-    except (LookupError, ValueError):  # An unknown price is not zero.
-        return None
+        inspect.signature(function).bind_partial("text", **settings)
+    except ValueError:  # Some built-in functions have no signature.
+        return
+    except TypeError as error:
+        raise InputError(f"The model is called as model(text, **settings): {error}.") from None
+
+
+def _is_price(price: Any) -> bool:
+    is_pair = isinstance(price, tuple | list) and len(price) == 2
+    return is_pair and all(isinstance(part, Real) and float(part) >= 0 for part in price)

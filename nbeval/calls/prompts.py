@@ -1,18 +1,14 @@
 """A prompt template and a model, as a task."""
 
-import asyncio
-import inspect
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
-from numbers import Real
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from nbeval.calls import loop
+from nbeval.calls.models import Model, Named, model_of
 from nbeval.calls.templates import filled, slots_in
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, clip
-from nbeval.records.output import Output, to_output
+from nbeval.records.output import Output
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -22,43 +18,27 @@ class Prompt:
     template: str
     system: str | None
     values: Mapping[str, Any]
-    model: str | Callable[..., Any]
-    base_url: str | None
-    api_key: str | None
-    price: tuple[float, float] | None
-    settings: Mapping[str, Any]
-    _client: Any = field(default=None)
+    model: Model
 
     @property
     def params(self) -> dict[str, Any]:
         """What a run records of it."""
-        model = self.model
-        name = model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+        return self.identity() | {"model": self.model.name}
+
+    def identity(self) -> dict[str, Any]:
         given = {
             "system_prompt": self.system,
             "values": dict(self.values) or None,
-            "base_url": self.base_url,
-            "price": self.price,
+            "price": self.model.price,
         }
         optional = {key: value for key, value in given.items() if value is not None}
-        return {"model": name, "prompt": self.template, **optional, **self.settings}
+        return {"model": None, "prompt": self.template, **optional, **self.model.identity()}
 
     def __repr__(self) -> str:
-        return f"Prompt({clip(self.template, 60)!r}, model={self.params['model']!r})"
+        return f"Prompt({clip(self.template, 60)!r}, model={self.model.name!r})"
 
     async def __call__(self, given: Any) -> Output:
-        text, system = self._texts(given)
-        if callable(self.model):
-            options = {**self.settings} | ({} if system is None else {"system": system})
-            reply = await loop.off_loop(partial(self.model, text, **options))
-            output = to_output(await reply if inspect.isawaitable(reply) else reply)
-        else:
-            # Always on one loop, which the client's connections belong to.
-            output = await asyncio.wrap_future(loop.submit(self._client.ask(text, system)))
-        if self.price and output.input_tokens is not None and output.output_tokens is not None:
-            read, written = self.price
-            output.cost = (output.input_tokens * read + output.output_tokens * written) / 1e6
-        return output
+        return await self.model.ask(*self._texts(given))
 
     def require_fit(self, cases: Iterable[Case]) -> None:
         """Refuse a case that cannot fill the template, before any call is paid for."""
@@ -76,7 +56,7 @@ class Prompt:
 def prompt(
     template: str,
     *,
-    model: str | Callable[..., Any],
+    model: Named,
     system: str | None = None,
     values: Mapping[str, Any] | None = None,
     base_url: str | None = None,
@@ -98,35 +78,5 @@ def prompt(
         raise InputError("A prompt must be text. For a file, pass Path(...).read_text().")
     if not (slots_in(template) | slots_in(system or "")) - set(values or ()):
         raise InputError("The prompt has no {input} in it, so every case would get the same one.")
-    if not (isinstance(model, str) or callable(model)):
-        raise InputError(f"model= takes a name or a function, not a {type(model).__name__}.")
-    if price is not None and not _is_price(price):
-        raise InputError(f"price={price!r} must be dollars a million tokens: (input, output).")
-    if base_url is not None and not str(base_url).startswith(("http://", "https://")):
-        raise InputError("base_url= must start with http:// or https://.")
-    return Prompt(
-        template=template,
-        system=system,
-        values=dict(values or {}),
-        model=model,
-        base_url=base_url,
-        api_key=api_key,
-        price=price,
-        settings=settings,
-        _client=_client(model, base_url, api_key, settings) if isinstance(model, str) else None,
-    )
-
-
-def _is_price(price: Any) -> bool:
-    is_pair = isinstance(price, tuple | list) and len(price) == 2
-    return is_pair and all(isinstance(part, Real) and float(part) >= 0 for part in price)
-
-
-def _client(
-    model: str, base_url: str | None, api_key: str | None, settings: Mapping[str, Any]
-) -> Any:
-    try:
-        from nbeval.calls.models import Client
-    except ImportError as error:
-        raise ImportError('Calling a model by name needs: pip install "nbeval[llm]"') from error
-    return Client(model, base_url, api_key, settings)
+    asked = model_of(model, base_url, api_key, price, **settings)
+    return Prompt(template=template, system=system, values=dict(values or {}), model=asked)

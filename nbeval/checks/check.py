@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, clip, suggest
-from nbeval.records.grade import NOT_ASKED, PASS, Grade, fail
+from nbeval.records.grade import NOT_ASKED, PASS, Grade, Status, fail
+from nbeval.records.labels import Labels, require_texts
 from nbeval.records.output import Output, component_of, to_output
+from nbeval.records.values import digest
 
 # A check made ready for one case. What it returns is read by `Check.grade`.
 Bound: TypeAlias = Callable[[Output], Any]
@@ -56,14 +58,23 @@ class Check:
     spec: Mapping[str, Any] | None = field(default=None, compare=False)
 
     def __call__(self, output: object, case: Case | None = None) -> Grade:
+        if self.judge:
+            return self.grade(self.judge(output, case))
         return self.grade(self.bind(case or Case("", None))(to_output(output)))
 
     def __repr__(self) -> str:
         return f"<check {self.name}>"
 
     @property
+    def judge(self) -> Any:
+        """The model judge behind it, if it is one."""
+        return self.test if getattr(self.test, "is_judge", False) is True else None
+
+    @property
     def asks_for(self) -> list[str]:
         """The fields of a case that it reads. A default other than None is its own setting."""
+        if self.judge:
+            return list(self.judge.asks_for)
         if isinstance(self.test, FromCase):
             return [self.test.field]
         wants = [] if self.spec is not None else self._wants
@@ -72,7 +83,7 @@ class Check:
     def bind(self, case: Case) -> Bound:
         """The test, with whatever it asks of the case filled in."""
         test = self._bound_to(case)
-        return test if self.component is None else partial(_on_component, self.component, test)
+        return test if self.component is None else partial(on_component, self.component, test)
 
     def _bound_to(self, case: Case) -> Bound:
         if self.negate and isinstance(self.test, WhenNegated):
@@ -145,7 +156,7 @@ class Check:
 
 
 def check(
-    test: Callable[..., Any],
+    test: Callable[..., Any] | Labels,
     *,
     name: str | None = None,
     pass_at: float | None = None,
@@ -162,13 +173,20 @@ def check(
     >>> long_enough("Yes.")
     Grade(status='fail', score=4.0, reason='4 is below 10')
     """
+    if isinstance(test, Labels):
+        test = _graded_by(test, pass_at)
     if not callable(test):
         raise InputError(f"A check is a function of the output, not {clip(repr(test), 40)}.")
     if not isinstance(pass_at, Real | None) or pass_at != pass_at:
         raise InputError(f"pass_at={pass_at!r} must be a number.")
-    if getattr(test, "makes_check", False):  # Written as `is_json`, without the brackets.
-        test = test()
+    if getattr(maker := cast(Any, test), "makes_check", False):  # As `is_json`, without brackets.
+        test = cast(Check, maker())
     made = test if isinstance(test, Check) else Check(_name_of(test), test)
+    if made.judge and (negate or pass_at is not None):
+        raise InputError(
+            "A judge is calibrated as it grades, so its sense and pass mark are its own. "
+            "Give the rubric pass_at=, or ask the opposite question."
+        )
     if negate:
         made = replace(made, negate=not made.negate, name=_negated(made.name))
     if component is not None:
@@ -177,7 +195,32 @@ def check(
     return replace(made, **{key: value for key, value in changes.items() if value is not None})
 
 
-def _on_component(component: str, test: Bound, output: Output) -> Any:
+def _graded_by(labels: Labels, pass_at: float | None) -> Check:
+    """A person's labels as a check. A label holds for the very output that it was given to."""
+    current = labels.source.current()
+    if labels.kind in ("preference", "category") or any(label.dimension for label in current):
+        raise InputError(
+            f"The labels {labels.name!r} cannot grade: that takes one pass or fail, bucket or "
+            "score for each output."
+        )
+    require_texts([label.item for label in current], labels.name)
+    grades = {}
+    for label in current:
+        rank, item = labels.rank(label.value), label.item
+        mark = 1 if labels.kind == "pass/fail" else pass_at
+        status: Status | None = None if mark is None else "pass" if rank >= mark else "fail"
+        reason = label.reason or f"labelled {label.value}"
+        grades[item.case_id or item.id, item.output, *item.images] = Grade(status, rank, reason)
+    unlabelled = Grade("skipped", None, "nobody has labelled this output")
+
+    def for_case(case_id: str) -> Test:
+        return lambda output: grades.get((case_id, output.text, *output.images), unlabelled)
+
+    spec = {"type": "labels", "given": digest(repr(sorted(map(repr, grades.items()))))}
+    return Check("person", FromCase("case_id", for_case), spec=spec)
+
+
+def on_component(component: str, test: Bound, output: Output) -> Any:
     if component not in output.components:
         advice = (
             suggest(component, output.components)

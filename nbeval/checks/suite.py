@@ -11,11 +11,12 @@ from nbeval.checks.specs import UNSUPPORTED, from_spec
 from nbeval.checks.text import contains_test
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, count, listed
+from nbeval.records.item import Item
+from nbeval.records.labels import Labels
 from nbeval.records.run import TRIAL_SCHEMA
 
-Checks: TypeAlias = (
-    Callable[..., Any] | Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
-)
+_One: TypeAlias = Callable[..., Any] | Labels
+Checks: TypeAlias = _One | Iterable[_One] | Mapping[str, _One]
 
 
 class Suite(NamedTuple):
@@ -23,6 +24,8 @@ class Suite(NamedTuple):
 
     names: tuple[str, ...]
     tests: list[tuple[Check, Bound]]
+    # Judges come after the code, each with the case as it is to be shown.
+    judges: Sequence[tuple[Check, Item]] = ()
 
 
 def named_checks(checks: Checks) -> list[Check]:
@@ -77,7 +80,7 @@ def suites_for(
     stand_ins = {found.name: found for found in given if found.name in wanting}
     shared = [found for found in given if found.name not in stand_ins]
     replaced = {found.name for found in shared}
-    depends_on_case = any(found.asks_for for found in shared)
+    depends_on_case = any(found.judge or found.asks_for for found in shared)
     suites: dict[str, Suite] = {}
     plain: Suite | None = None  # Every case with no checks of its own has the same suite.
     for case in cases:
@@ -87,8 +90,11 @@ def suites_for(
         tests = [
             _bound(found, case, stand_ins) for found in own[case.id] if found.name not in replaced
         ]
-        tests += [(found, found.bind(case)) for found in shared]
-        suites[case.id] = Suite(tuple(found.name for found, _ in tests), tests)
+        tests += [(found, found.bind(case)) for found in shared if not found.judge]
+        judges = [(found, found.judge.item_for(case)) for found in shared if found.judge]
+        judges += [(found, found.judge.item_for(case)) for found, _ in tests if found.judge]
+        tests = [pair for pair in tests if not pair[0].judge] if judges else tests
+        suites[case.id] = Suite(tuple(found.name for found, _ in tests), tests, judges)
         plain = plain if own[case.id] or depends_on_case else suites[case.id]
     _require_all_or_none_checked(suites)
     if mixed := {c.name for c in every if c.apart} & {c.name for c in every if not c.apart}:
@@ -106,12 +112,17 @@ def _written_name(found: Check) -> str:
 def _bound(found: Check, case: Case, stand_ins: Mapping[str, Check]) -> tuple[Check, Bound]:
     if stand_ins and not is_graded(found) and (stand_in := stand_ins.get(_written_name(found))):
         with_value = replace(case, key={**case.key, "value": (found.spec or {}).get("value")})
-        return replace(stand_in, name=found.name), stand_in.bind(with_value)
+        bound = stand_in.test if stand_in.judge else stand_in.bind(with_value)
+        return replace(stand_in, name=found.name), bound
     return found, found.bind(case)
 
 
 def _require_all_or_none_checked(suites: Mapping[str, Suite]) -> None:
-    unchecked = [i for i, suite in suites.items() if not any(is_graded(c) for c, _ in suite.tests)]
+    unchecked = [
+        case_id
+        for case_id, suite in suites.items()
+        if not suite.judges and not any(is_graded(found) for found, _ in suite.tests)
+    ]
     if unchecked and len(unchecked) < len(suites):
         wanting = dict.fromkeys(name for case_id in unchecked for name in suites[case_id].names)
         cause = f" (nbeval cannot make {listed(wanting)})" if wanting else ""

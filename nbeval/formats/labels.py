@@ -4,8 +4,8 @@ import polars as pl
 
 from nbeval.formats.ids import id_column
 
-_YES = ("true", "yes", "y", "pass", "passed", "1")
-_NO = ("false", "no", "n", "fail", "failed", "0")
+YES = ("true", "yes", "y", "pass", "passed", "1")
+NO = ("false", "no", "n", "fail", "failed", "0")
 
 
 def label_column(labels: pl.Series) -> pl.Series:
@@ -25,11 +25,11 @@ def spelled_alike(labels: pl.Series, *verdicts: pl.Series) -> list[pl.Series]:
     ['pass', 'fail', 'tie']
     """
     used, columns = set(labels.unique()), [labels, *verdicts]
-    if not used <= {*_YES, *_NO}:
+    if not used <= {*YES, *NO}:
         return columns
     spellings = {
         word: min(used.intersection(words), key=words.index)
-        for words in (_YES, _NO)
+        for words in (YES, NO)
         if used.intersection(words)
         for word in words
     }

@@ -38,6 +38,10 @@ PASS = Grade("pass", 1.0)
 NOT_ASKED = Grade("skipped")
 
 
+# How the reason begins where a judge may not have the last word, before and after a review.
+AWAITS_PERSON, BY_PERSON = "awaits a person", "decided by a person"
+
+
 def fail(reason: str | None) -> Grade:
     return Grade("fail", 0.0, reason)
 
@@ -58,17 +62,19 @@ def grades_table(
 
 
 def grade_value() -> pl.Expr:
-    """What a grade counts for: 1 for a pass, 0 for a fail, and a bare number as it is."""
+    """What a grade counts for: 1 for a pass, 0 for a fail, and a bare number as it is.
+
+    A judge that was spared a failed output is skipped with its worst score, which counts too.
+    """
     status = pl.col("status")
     decided = pl.when(status == "pass").then(1.0).when(status == "fail").then(0.0)
-    return decided.when(status.is_null()).then("score")
+    return decided.when(status.is_null() | (status == "skipped")).then("score")
 
 
 def is_check_error() -> pl.Expr:
     """Whether a trial's error came from its checks, and so says nothing against its output."""
-    return (
-        pl.col("error").str.contains(r"^(check .* crashed: |timeout: its checks)").fill_null(False)
-    )
+    starts = rf"^(check .* crashed: |timeout: its checks|{AWAITS_PERSON})"
+    return pl.col("error").str.contains(starts).fill_null(False)
 
 
 def scored(trials: pl.DataFrame, grades: pl.DataFrame, apart: Sequence[str]) -> pl.DataFrame:
@@ -86,10 +92,12 @@ def scored(trials: pl.DataFrame, grades: pl.DataFrame, apart: Sequence[str]) -> 
         .group_by(keys)
         .agg(worst=pl.coalesce(pl.col("counted").max(), pl.col("any").max()))
     )
+    crash = pl.format("check {} crashed: {}", "check", "reason")
+    waits = pl.col("reason").str.starts_with(AWAITS_PERSON)
     crashes = (
         grades.filter(status == "error")
         .unique(keys, keep="first")
-        .select(*keys, crash=pl.format("check {} crashed: {}", "check", "reason"))
+        .select(*keys, crash=pl.when(waits).then("reason").otherwise(crash))
     )
     found = pl.col("worst")
     return (

@@ -14,6 +14,7 @@ from typing import Any, Self
 import orjson
 
 from nbeval.records.errors import InputError
+from nbeval.records.images import to_images
 from nbeval.records.messages import ToolCall, final_text, is_conversation, tool_call, tool_calls_in
 from nbeval.records.values import storable, to_json, to_plain, to_text
 
@@ -27,6 +28,7 @@ _DETAILS = (
     "components",
     "messages",
     "files",
+    "images",
     "metadata",
     "model",
     "finish_reason",
@@ -81,6 +83,7 @@ class Output(str):
     messages: Sequence[Any] = ()
     sources: Sequence[Any] | None = None  # What was retrieved, best first; None if not reported.
     components: Mapping[str, Any] = {}
+    images: Sequence[str] = ()  # As data URIs.
     metadata: Mapping[str, Any] = {}
     model: str | None = None
     finish_reason: str | None = None
@@ -101,6 +104,7 @@ class Output(str):
         messages: Sequence[Any] | None = None,
         sources: Sequence[Any] | None = None,
         components: Mapping[str, Any] | None = None,
+        images: Any = None,
         metadata: Mapping[str, Any] | None = None,
         model: str | None = None,
         finish_reason: str | None = None,
@@ -122,6 +126,7 @@ class Output(str):
             "messages": messages,
             "sources": None if sources is None else _listed(sources),
             "components": components and {str(k): _packed(v) for k, v in components.items()},
+            "images": None if images is None else list(to_images(images)),
             "metadata": metadata,
             "model": model,
             "finish_reason": finish_reason,

@@ -7,11 +7,16 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import polars as pl
 
+from nbeval.records.case import Case
 from nbeval.records.fingerprint import Fingerprint
 from nbeval.records.frames import Frame, FrameKind, to_frame
+from nbeval.records.judged import with_replies
 from nbeval.records.shown import Renderable, Shown
 
-RunKind: TypeAlias = Literal["run", "loaded", "regrade", "retest"]
+Standing: TypeAlias = Literal["uncalibrated", "failed", "passed", "frozen"]
+RunKind: TypeAlias = Literal["run", "loaded", "regrade", "retest", "judging"]
+# These serve another run or a calibration, and cannot be asked for by name.
+SIDE_KINDS = ("retest", "judging")
 
 TRIAL_SCHEMA = pl.Schema(
     {
@@ -26,6 +31,7 @@ TRIAL_SCHEMA = pl.Schema(
         "cost": pl.Float64(),
         "truncated": pl.Boolean(),
         "details": pl.String(),  # JSON: tool calls, sources, components and so on.
+        "judged": pl.String(),  # JSON: the judges' answers, raw replies and usage.
         "pending": pl.String(),  # What resuming must still do: "call" or "grade".
     }
 )
@@ -56,6 +62,8 @@ class RunRecord:
     apart: Sequence[str] = ()  # The checks that are kept out of the trials' scores.
     components: Mapping[str, str] = field(default_factory=dict)  # What a check is aimed at.
     tags_read: Sequence[str] = ()  # By its checks.
+    # For each check that is a judge: its name, version, model, scale and `same_family`.
+    judges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # The name and type of each further column that a loaded run brought along.
     extras: Mapping[str, str] = field(default_factory=dict)
 
@@ -66,6 +74,8 @@ class RunTables:
     grades: pl.DataFrame
     # `case_id`, `input`, `key` and a column for each tag. None for a run with no golden set.
     cases: pl.DataFrame | None
+    # How far each of its judges is trusted today, by the check's name.
+    standings: Mapping[str, Standing] = field(default_factory=dict)
 
 
 class RunSource(Protocol):
@@ -76,6 +86,9 @@ class RunSource(Protocol):
 
     def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The whole trials and grades of a few cases."""
+
+    def cases(self) -> Sequence[Case]:
+        """Those of its golden set, if it has one."""
 
     def search(self, text: str) -> pl.Series:
         """The ids of the cases with an output or error that holds this lower-case text."""
@@ -107,12 +120,13 @@ class Run(Shown):
     @property
     def trials(self) -> Frame:
         """A row for each finished trial, in golden-set order."""
-        return to_frame(self.source.tables(True).trials.drop("pending"), self.frames)
+        return to_frame(self.source.tables(True).trials.drop("pending", "judged"), self.frames)
 
     @property
     def grades(self) -> Frame:
-        """A row for each check of each trial."""
-        return to_frame(self.source.tables(True).grades, self.frames)
+        """A row for each check of each trial; with judges, also each raw `reply`."""
+        tables = self.source.tables(True)
+        return to_frame(with_replies(tables.grades, tables.trials), self.frames)
 
     def explore(self) -> Any:
         """A widget to read the outputs case by case, two trials side by side."""

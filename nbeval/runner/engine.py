@@ -12,15 +12,19 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from nbeval.calls import faults, loop
 from nbeval.calls.secrets import Secrets
 from nbeval.checks.suite import Suite
+from nbeval.judges.judge import Judge
+from nbeval.judges.questions import Question, ask
+from nbeval.records.judged import Answer
 from nbeval.records.output import Output, to_output
 from nbeval.runner import grading
+from nbeval.runner.judging import Panel
 from nbeval.runner.task import Job, Limits, Task
 from nbeval.store.journal import Entry, Journal
 from nbeval.views.progress import Progress
@@ -36,6 +40,10 @@ class _AbandonedError(BaseException):
     """Ends a worker whose call came back after its trial was given up on."""
 
 
+class _UnansweredError(Exception):
+    """A judge is out of reach for now, so the trial's grading is left for a later resume."""
+
+
 @dataclass(eq=False, slots=True)
 class _Worker:
     started: float | None = None  # When the call or the grading in hand began.
@@ -44,10 +52,37 @@ class _Worker:
     abandoned: bool = False
 
 
+@dataclass(eq=False, slots=True)
+class _Service:
+    """How calls are faring with the task's model, or with the judges'."""
+
+    answers: int = 0
+    unanswered: set[str] = field(default_factory=set)  # The cases out of retries since an answer.
+
+    def answered(self) -> None:
+        self.answers += 1
+        self.unanswered.clear()
+
+
+@dataclass(slots=True)
+class _Tries:
+    """One call's attempts so far."""
+
+    service: _Service
+    answers_seen: int
+    attempt: int = 0
+
+
 class Engine:
     def __init__(
-        self, task: Task | None, suites: Mapping[str, Suite], secrets: Secrets, limits: Limits
+        self,
+        task: Task | None,
+        suites: Mapping[str, Suite],
+        secrets: Secrets,
+        limits: Limits,
+        panel: Panel | None = None,
     ) -> None:
+        self._panel = panel
         self._task, self._suites, self._secrets, self._limits = task, suites, secrets, limits
         self._on_loop = bool(task and task.is_async)
         self._has_own_checks = any(
@@ -58,7 +93,7 @@ class Engine:
         self._idle = threading.Event()
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
-        self._unanswered: set[str] = set()
+        self._calls, self._judges = _Service(), _Service()
         self.done = self.errors = 0
         self.outage: str | None = None  # The fault that made the run stop early.
 
@@ -173,7 +208,7 @@ class Engine:
             entry = job.stored | {"pending": None, "error": None}
             return await self._graded(worker, entry, grading.stored_output(entry))
         assert self._task
-        attempt, answers = 0, self.done - self.errors
+        tries = _Tries(self._calls, self._calls.answers)
         while True:
             trial = self._task.trial_for(job)
             worker.entry = blank = {"case_id": job.case.id, "trial": job.index}
@@ -200,22 +235,21 @@ class Engine:
             failed["error"] = grading.describe(error, self._secrets)
             if not faults.is_transient(error):
                 return failed
-            if faults.is_rate_limit(error) and answers < (answers := self.done - self.errors):
-                attempt = 0  # Other calls are getting through, so this one has only to queue.
-            if not await self._wait_to_retry(worker, error, attempt, failed):
+            if not await self._wait_to_retry(worker, error, tries):
                 return failed | {"pending": "call"}
-            attempt += 1
 
     def _answered(self, worker: _Worker, job: Job, output: Output) -> Entry:
-        self._unanswered.clear()
+        self._calls.answered()
         entry = grading.to_entry(job.case.id, job.index, output, self._secrets)
-        if self._has_own_checks:
-            # The user's checks may be slow, and the output is paid for: keep it first.
-            with self._lock:
-                if worker.abandoned:
-                    raise _AbandonedError
-                self._write(entry | {"pending": "grade", "error": grading.UNGRADED}, finished=False)
+        if self._has_own_checks or self._panel:
+            self._keep(worker, entry)  # Such checks may be slow, and the output is paid for.
         return entry
+
+    def _keep(self, worker: _Worker, entry: Entry) -> None:
+        with self._lock:
+            if worker.abandoned:
+                raise _AbandonedError
+            self._write(entry | {"pending": "grade", "error": grading.UNGRADED}, finished=False)
 
     async def _graded(self, worker: _Worker, entry: Entry, output: Output) -> Entry:
         suite = self._suites[entry["case_id"]]
@@ -224,21 +258,52 @@ class Engine:
             grades = await loop.off_loop(partial(grading.grade, output, suite, self._secrets))
         else:
             grades = grading.grade(output, suite, self._secrets)
-        return {**entry, "checks": suite.names, "grades": grades}
+        if not suite.judges:
+            return {**entry, "checks": suite.names, "grades": grades}
+        assert self._panel
+        asking, keep = partial(self._ask, worker), partial(self._keep, worker, entry)
+        try:
+            judged = await self._panel.grades(entry, output, suite, grades, asking, keep)
+        except _UnansweredError as fault:
+            return entry | {"pending": "grade", "error": f"the judge did not answer: {fault}"}
+        return {**entry, "checks": (*suite.names, *judged), "grades": [*grades, *judged.values()]}
 
-    async def _wait_to_retry(
-        self, worker: _Worker, error: BaseException, attempt: int, failed: Entry
-    ) -> bool:
+    async def _ask(self, worker: _Worker, judge: Judge, question: Question) -> Answer:
+        tries = _Tries(self._judges, self._judges.answers)
+        while True:
+            worker.started = time.perf_counter()
+            try:
+                if self._on_loop:
+                    answer = await ask(judge.model, question)
+                else:
+                    worker.future = loop.submit(ask(judge.model, question))
+                    answer = worker.future.result()
+            except (Exception, SystemExit) as error:
+                fault = grading.describe(error, self._secrets)
+                if not faults.is_transient(error):
+                    return Answer(error=fault)
+                if not await self._wait_to_retry(worker, error, tries):
+                    raise _UnansweredError(fault) from None
+            else:
+                self._judges.answered()
+                return answer
+
+    async def _wait_to_retry(self, worker: _Worker, error: BaseException, tries: _Tries) -> bool:
         """Wait out a transient fault. False means: leave this trial for a later resume."""
         with self._lock:
             if worker.abandoned:
                 raise _AbandonedError
             worker.started = None
-        wait = faults.wait_before_retry(error, attempt)
-        if attempt >= self._limits.retries or wait > faults.LONGEST_WAIT:
-            self._unanswered.add(failed["case_id"])
-            if wait > faults.LONGEST_WAIT or len(self._unanswered) >= _OUTAGE_CASES:
-                self.outage = failed["error"]
+        service = tries.service
+        if faults.is_rate_limit(error) and tries.answers_seen < service.answers:
+            # Other calls are getting through, so this one has only to queue.
+            tries.attempt, tries.answers_seen = 0, service.answers
+        wait = faults.wait_before_retry(error, tries.attempt)
+        tries.attempt += 1
+        if tries.attempt > self._limits.retries or wait > faults.LONGEST_WAIT:
+            service.unanswered.add((worker.entry or {})["case_id"])
+            if wait > faults.LONGEST_WAIT or len(service.unanswered) >= _OUTAGE_CASES:
+                self.outage = grading.describe(error, self._secrets)
                 self._stopping.set()
             return False
         until = time.perf_counter() + wait

@@ -66,18 +66,19 @@ class Provenance:
         )
 
     def checks(self) -> dict[str, Fingerprint | None]:
-        return {check.name: self._check(check) for check in self._recipe.checks}
+        found = ((check, self._check(check)) for check in self._recipe.checks)
+        return {name: own for check, own in found for name in _grade_names(check)}
 
     def settled(self) -> tuple[Fingerprint | None, dict[str, Fingerprint | None]]:
         """The same fingerprints, noting what running has changed since they were taken."""
         task = self.task()
         if task and self._task:
-            task = replace(task, drift=_drift(self._task, Reads(self._recipe.task)))
+            task = replace(task, drift=drift(self._task, Reads(self._recipe.task)))
         checks = self.checks()
         for check in self._recipe.checks:
             if before := self._checks.get(check.name):
-                drift = _drift(before, Reads(check.test))
-                checks[check.name] = replace(self._check(check), drift=drift)
+                moved = replace(self._check(check), drift=drift(before, Reads(check.test)))
+                checks |= dict.fromkeys(_grade_names(check), moved)
         return task, checks
 
     def _check(self, check: Check) -> Fingerprint:
@@ -92,7 +93,11 @@ class Provenance:
         return Fingerprint(options | (self._checks[check.name].parts if check.spec is None else {}))
 
 
-def _drift(before: Reads, after: Reads) -> dict[str, str]:
+def _grade_names(check: Check) -> list[str]:
+    return [check.name, *(check.judge.parts(check.name).values() if check.judge else ())]
+
+
+def drift(before: Reads, after: Reads) -> dict[str, str]:
     """What the run itself changed. Counters, logs and caches may hold anything from then on."""
     return {
         label: ANY_VALUE

@@ -15,7 +15,6 @@ from pathlib import Path, PurePath
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from nbeval.calls.prompts import Prompt
 from nbeval.calls.secrets import HIDDEN, has_key_shape, is_secret
 from nbeval.records.values import digest
 from nbeval.runner import bytecode
@@ -59,7 +58,7 @@ class Reads:
             self._seen[id(function)] = function
             self._waiting.append(("code", function))
         else:
-            self._note("task", function)
+            self._note("judge" if getattr(type(function), "is_judge", 0) else "task", function)
         while self._waiting:
             self._function(*self._waiting.popleft())
         self._drop_logs()
@@ -210,9 +209,10 @@ class Reads:
             self._visit(kind)
         if isinstance(value, dict):
             return dict(value) if all(isinstance(key, str) for key in list(value)) else None
-        if isinstance(value, Prompt):
-            self.secrets += filter(None, [value.api_key])
-            return value.params | {"model": value.model}
+        if kind.__module__.startswith("nbeval.") and hasattr(value, "identity"):
+            # A prompt or a judge says for itself what its answers depend on.
+            self.secrets += filter(None, [value.model.api_key])
+            return dict(value.identity())
         plain = (*_SCALARS, list, tuple, set, frozenset, deque, enum.Enum, PurePath, partial)
         if isinstance(value, (*plain, FunctionType, MethodType, ModuleType, type)):
             return None

@@ -9,13 +9,18 @@ from typing import Any
 
 import polars as pl
 
+from nbeval.calls.prompts import Prompt
 from nbeval.checks.suite import is_graded, needs_folder, suites_for
+from nbeval.judges.families import authors_in
+from nbeval.judges.last_word import RESTRICTED, by_person
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, clip, count, listed
 from nbeval.records.run import TRIAL_SCHEMA, RunKind, RunRecord
 from nbeval.records.values import digest
 from nbeval.runner.engine import Engine
+from nbeval.runner.judging import Panel
 from nbeval.runner.provenance import Provenance, Recipe, git_state
+from nbeval.runner.roster import Seat
 from nbeval.runner.task import Job, Limits, Task, wants_trial
 from nbeval.store.store import Store
 from nbeval.views.progress import Progress
@@ -24,10 +29,12 @@ from nbeval.views.progress import Progress
 class Setup:
     """A recipe made ready for some cases. Bad input is refused here, before anything is stored."""
 
-    def __init__(self, golden: GoldenSet, recipe: Recipe, limits: Limits) -> None:
+    def __init__(self, store: Store, golden: GoldenSet, recipe: Recipe, limits: Limits) -> None:
         shared, self.suites = suites_for(golden.items, recipe.checks)
         self.golden, self.recipe, self.limits = golden, replace(recipe, checks=shared), limits
-        self.checks = {id(c): c for suite in self.suites.values() for c, _ in suite.tests}.values()
+        judged = {c.name: c for suite in self.suites.values() for c, _ in suite.judges}
+        coded = {id(c): c for suite in self.suites.values() for c, _ in suite.tests}
+        self.checks = [*coded.values(), *judged.values()]
         self.has_checks = any(is_graded(check) for check in self.checks)
         self.provenance = Provenance(self.recipe)
         if recipe.task and not wants_trial(recipe.task) and any(map(needs_folder, self.checks)):
@@ -35,6 +42,9 @@ class Setup:
                 "file_exists looks in the trial's own folder, which the task cannot reach. "
                 "Give it a parameter named `trial`, and have it write under `trial.folder`."
             )
+        authors: list[Any] = list(authors_in(recipe.params))
+        authors += [recipe.task.model.named] if isinstance(recipe.task, Prompt) else [recipe.task]
+        self.seats = {name: Seat(store, c.judge).admit(authors) for name, c in judged.items()}
 
     def grading_fields(self) -> dict[str, Any]:
         """What a run's record says of how it was graded."""
@@ -42,6 +52,7 @@ class Setup:
             "checks": self.provenance.checks(),
             "apart": sorted({check.name for check in self.checks if check.apart}),
             "components": {check.name: check.component for check in self.checks if check.component},
+            "judges": {name: seat.summary() for name, seat in self.seats.items()},
             "tags_read": self.provenance.tags_read(self.golden, self.checks),
         }
 
@@ -72,7 +83,9 @@ def start(store: Store, setup: Setup, record: RunRecord, earlier: object) -> Run
 def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = False) -> RunRecord:
     """Make the calls and grades that `record` still lacks."""
     task = None if setup.recipe.task is None else Task(setup.recipe.task, record.seed)
-    engine = Engine(task, setup.suites, setup.provenance.secrets, setup.limits)
+    engine = Engine(
+        task, setup.suites, setup.provenance.secrets, setup.limits, _panel(store, setup)
+    )
     try:
         with store.journal(record) as journal:
             stored = (
@@ -90,12 +103,27 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
         raise
     finally:
         record = _note_drift(store, setup, record)
+        for seat in setup.seats.values():
+            seat.note_drift()
     if engine.outage:
         cause = clip(engine.outage, 200)
         print(
             f"{record.name}: stopped early, as calls keep failing ({cause}). {_resume_hint(record)}"
         )
     return record
+
+
+def _panel(store: Store, setup: Setup) -> Panel | None:
+    if not setup.seats:
+        return None
+    for seat in setup.seats.values():
+        seat.enrol()
+    decided = {
+        label.item.content: by_person(label.value, label.reason)
+        for label in store.labels.current(RESTRICTED)
+    }
+    versions = {name: seat.version for name, seat in setup.seats.items()}
+    return Panel(versions, decided, setup.provenance.secrets)
 
 
 def run_to_resume(
@@ -138,11 +166,11 @@ def changed_checks(last: RunRecord, setup: Setup) -> list[str]:
 
 
 def _resume_hint(record: RunRecord) -> str:
-    return (
-        "Run it again with resume=True to finish."
-        if record.task and record.kind != "retest"
-        else ""
-    )
+    if record.kind == "retest":
+        return ""
+    if record.task and record.kind == "run":
+        return "Run it again with resume=True to finish."
+    return f"ws.regrade(ws[{record.name!r}]) finishes it, and repeats no judge's call."
 
 
 def _jobs(cases: Sequence[Case], per_case: int, stored: pl.DataFrame) -> tuple[Iterator[Job], int]:

@@ -41,10 +41,10 @@ class Session:
                 f"There is only {count(len(records), 'run')} named {name!r}, so none at {index}. "
                 "-1 is the newest, and -2 the one before."
             )
-        return self._opened(records[index])
+        return self.opened(records[index])
 
     def every_run(self) -> list[Run]:
-        return [self._opened(record) for record in self._store.every_run()]
+        return [self.opened(record) for record in self._store.every_run()]
 
     def run(
         self,
@@ -61,13 +61,13 @@ class Session:
         if isinstance(recipe.task, Prompt):
             recipe.task.require_fit(golden)
         record = runs.new_record(name, "run", trials_per_case=int(trials))
-        setup, earlier = Setup(golden, recipe, limits), self._store.runs_named(name)
+        setup, earlier = Setup(self._store, golden, recipe, limits), self._store.runs_named(name)
         if resume:
             last, reason = runs.run_to_resume(earlier, setup, trials)
             if last:
                 return self._resume(last, setup)
             print(f"{name}: starting a new run, because {reason}.")
-        return self._opened(runs.start(self._store, setup, record, len(earlier)), recipe)
+        return self.opened(runs.start(self._store, setup, record, len(earlier)), recipe)
 
     def load(
         self,
@@ -85,8 +85,8 @@ class Session:
         record = runs.new_record(name, "loaded", params=Provenance(recipe).params)
         if golden is None and recipe.checks:
             golden = self._golden(name, stored.cases_in(loaded.trials))
-        setup = None if golden is None else Setup(golden, recipe, Limits())
-        return self._opened(stored.load(self._store, record, loaded, setup), recipe)
+        setup = None if golden is None else Setup(self._store, golden, recipe, Limits())
+        return self.opened(stored.load(self._store, record, loaded, setup), recipe)
 
     def regrade(
         self,
@@ -96,17 +96,17 @@ class Session:
         name: str | None,
         limits: Limits,
     ) -> Run:
-        old = self._own(run)
+        old = self.own(run)
         shared = self._checks_of(old) if checks is None else named_checks(checks)
         golden = self._golden_of(old) if golden is None else _require_golden(golden)
-        setup = Setup(golden, Recipe(None, {}, shared), limits)
+        setup = Setup(self._store, golden, Recipe(None, old.params, shared), limits)
         if not setup.has_checks:
             raise InputError(
                 "There is nothing to grade by. Pass checks=, or golden= with answer keys."
             )
         record = stored.regrade(self._store, old, name or old.name, setup)
-        known = self._recipes.get(old.token, setup.recipe)
-        return self._opened(record, replace(known, checks=shared))
+        known = self._recipes.get(old.token, Recipe(None, {}, shared))
+        return self.opened(record, replace(known, checks=shared))
 
     def retest(
         self,
@@ -120,7 +120,7 @@ class Session:
         if not isinstance(change, Comparison):
             raise InputError("ws.retest takes the result of nb.compare(baseline, candidate).")
         cases = change._findings.cases
-        old, new = (self._own(side.run) for side in cases.pairing.sides)
+        old, new = (self.own(side.run) for side in cases.pairing.sides)
         if cases.pairing.members is not None:
             raise InputError("A retest is of single cases. Compare the runs without case=.")
         dropped = set(cases.pairing.ids.filter(cases.status == DROPPED))
@@ -158,7 +158,7 @@ class Session:
             last = runs.finish(self._store, setup, last)
         elif not is_outdated:
             print(f"{name}: reusing run {last.run_id}, which is finished and has this fingerprint.")
-        return self._opened(last, setup.recipe)
+        return self.opened(last, setup.recipe)
 
     def _retest_setup(
         self,
@@ -177,7 +177,10 @@ class Session:
         shared = self._checks_of(record) if checks is None else named_checks(checks)
         recipe = Recipe(function, known.params if known else {}, shared)
         setup = Setup(
-            replace(golden, items=tuple(c for c in golden if c.id in ids)), recipe, limits
+            self._store,
+            replace(golden, items=tuple(c for c in golden if c.id in ids)),
+            recipe,
+            limits,
         )
         now = setup.provenance.task()
         edits = record.task.differences(now) if record.task and now else []
@@ -197,15 +200,15 @@ class Session:
         record = runs.new_record(
             parent.name, "retest", parent=parent.run_id, trials_per_case=trials
         )
-        earlier = f"{parent.run_id}.{len(self._store.retests_of(parent.run_id))}"
-        return self._opened(runs.start(self._store, setup, record, earlier))
+        earlier = f"{parent.run_id}.{len(self._store.children_of(parent.run_id, 'retest'))}"
+        return self.opened(runs.start(self._store, setup, record, earlier))
 
-    def _opened(self, record: RunRecord, recipe: Recipe | None = None) -> Run:
+    def opened(self, record: RunRecord, recipe: Recipe | None = None) -> Run:
         if recipe:
             self._recipes[record.token] = recipe
         return Run(record, self._frames, StoredRun(self._store, record), run_card, explore_run)
 
-    def _own(self, run: object) -> RunRecord:
+    def own(self, run: object) -> RunRecord:
         if not isinstance(run, Run) or not self._store.holds(run.record):
             raise InputError(
                 "That is not a run of this workspace. Use ws[name], or load it with ws.load_run."

@@ -14,6 +14,7 @@ from nbeval.formats.trials import Loaded, comparable_inputs
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, listed
 from nbeval.records.grade import Grade, grades_table, is_check_error, scored
+from nbeval.records.judged import without_bill
 from nbeval.records.output import USAGE, restored
 from nbeval.records.run import RunRecord
 from nbeval.runner import grading
@@ -60,6 +61,12 @@ def regrade(
         created_at=fresh.created_at,
         parent=old.run_id,
     )
+    if trials["judged"].count():
+        judged = [text and without_bill(text) for text in trials["judged"]]
+        has_judges = keep_grades or bool(setup.seats)
+        trials = trials.with_columns(
+            judged=pl.Series(judged) if has_judges else pl.lit(None, pl.String)
+        )
     if keep_grades:
         return store.add_run(record, golden, (trials, tables.grades))
     trials = trials.filter(pl.col("case_id").is_in([case.id for case in same]))
@@ -155,7 +162,7 @@ def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.Data
     """Grade here while that is quick; whatever is left goes to the engine as pending."""
     gradable = trials["error"].is_null() & trials["output"].is_not_null()
     rows = gradable.arg_true()
-    grades, done = _grade_while_quick(trials[rows], setup)
+    grades, done = _grade_while_quick(trials[rows[: 0 if setup.seats else None]], setup)
     pending = trials["pending"].replace("grade", None)
     errors = trials["error"].clone()
     if done < len(rows):

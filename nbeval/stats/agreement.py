@@ -64,3 +64,35 @@ def _kappa_of(shares: Floats) -> Floats:
     chance = (shares.sum(axis=-1) * shares.sum(axis=-2)).sum(axis=-1)
     found: Floats = (np.trace(shares, axis1=-2, axis2=-1) - chance) / np.maximum(1 - chance, 1e-12)
     return found
+
+
+def clear_pairs(labels: Floats, gap: float, most: int, seed: int) -> tuple[Ints, Ints]:
+    """Up to `most` pairs of positions whose labels are at least `gap` apart, in random order.
+
+    The better of the two comes first in half of them, so neither side is a safe guess.
+
+    >>> first, second = clear_pairs(np.array([2.0, 2, 0]), 1, 9, 0)
+    >>> sorted(np.sort([first, second], axis=0).T.tolist())
+    [[0, 2], [1, 2]]
+    """
+    rng, order = np.random.default_rng(seed), np.argsort(labels, kind="stable")
+    ranked = labels[order]
+    below = np.searchsorted(ranked, ranked - max(gap, 1e-9) * (1 - 1e-9), side="right")
+    ends = np.cumsum(below)  # Pairs are numbered by their better item, so none need be listed.
+    total = int(ends[-1]) if ends.size else 0
+    chosen = rng.choice(total, min(most, total), replace=False)
+    better = np.searchsorted(ends, chosen, side="right")
+    worse = order[chosen - (ends - below)[better]]
+    is_turned = rng.permutation(chosen.size) % 2 == 1
+    return np.where(is_turned, worse, order[better]), np.where(is_turned, order[better], worse)
+
+
+def pull_beyond(cause: Floats, effect: Floats, labels: Floats, n: int) -> float:
+    """In standard errors, how much `effect` rises with `cause` among items of one label."""
+    degree = min(np.unique(labels).size - 1, 3)
+    basis = np.vander(labels - labels.mean(), degree + 1)
+    x, y = (own - basis @ np.linalg.lstsq(basis, own)[0] for own in (cause, effect))
+    if min(x @ x, y @ y) < 1e-9 or n <= degree + 3:
+        return 0.0
+    partial = float(np.clip(x @ y / math.sqrt((x @ x) * (y @ y)), -0.999, 0.999))
+    return math.atanh(partial) * math.sqrt(n - degree - 3)

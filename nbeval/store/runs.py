@@ -10,13 +10,13 @@ import polars as pl
 
 from nbeval.records.fingerprint import Fingerprint
 from nbeval.records.grade import GRADE_SCHEMA
-from nbeval.records.run import TRIAL_SCHEMA, RunRecord
+from nbeval.records.run import SIDE_KINDS, TRIAL_SCHEMA, RunRecord
 from nbeval.records.values import to_json
 from nbeval.store.cases import insert
 from nbeval.store.database import Connection
 
 _FIELDS = [field.name for field in fields(RunRecord)]
-_JSON_FIELDS = ("params", "task", "checks", "apart", "components", "tags_read", "extras")
+_JSON_FIELDS = ("params", "task", "checks", "apart", "components", "tags_read", "judges", "extras")
 _KEYS = ["case_id", "trial"]
 _EXTRA_TYPES = {
     "bool": pl.Boolean(),
@@ -50,7 +50,7 @@ def find_runs(connection: Connection, column: str, value: object) -> list[RunRec
 
 
 def run_names(connection: Connection) -> list[str]:
-    query = "SELECT name FROM runs WHERE kind != 'retest' GROUP BY name ORDER BY max(run_id) DESC"
+    query = f"SELECT name FROM runs WHERE kind NOT IN {SIDE_KINDS} GROUP BY 1 ORDER BY -max(run_id)"
     return [name for (name,) in connection.execute(query).fetchall()]
 
 
@@ -108,7 +108,8 @@ def merge_trials(
 def read_trials(
     connection: Connection, record: RunRecord, *, outputs: bool, case_ids: Sequence[str] = ()
 ) -> pl.DataFrame:
-    names = [name for name in TRIAL_SCHEMA if outputs or name not in ("output", "details")]
+    bulky = ("output", "details") if record.judges else ("output", "details", "judged")
+    names = [name for name in TRIAL_SCHEMA if outputs or name not in bulky]
     names += ["extras"] * bool(record.extras)
     trials = _select(connection, ", ".join(names), "trials", record, case_ids)
     if not record.extras:
@@ -135,6 +136,21 @@ def _select(
     return rows
 
 
+def replace_grades(
+    connection: Connection, record: RunRecord, trials: pl.DataFrame, grades: pl.DataFrame
+) -> None:
+    """Put in what a person decided of some trials. Their outputs are not touched."""
+    same = f"run_id = {record.run_id:d} AND old.case_id = new.case_id AND old.trial = new.trial"
+    for table, rows, names, more in (
+        ("trials", trials, ("score", "error"), ""),
+        ("grades", grades, ("status", "score", "reason"), ' AND old."check" = new."check"'),
+    ):
+        changes = ", ".join(f"{name} = new.{name}" for name in names)
+        connection.register("new", rows)
+        connection.execute(f"UPDATE {table} old SET {changes} FROM new WHERE {same}{more}")
+        connection.unregister("new")
+
+
 def search(connection: Connection, record: RunRecord, text: str) -> pl.Series:
     holds = "contains(lower(output), $1) OR contains(lower(error), $1)"
     query = f"SELECT DISTINCT case_id FROM trials WHERE run_id = {record.run_id:d} AND ({holds})"
@@ -146,12 +162,14 @@ _HISTORY = """
 WITH by_case AS (
     SELECT run_id, case_id, avg(score) AS score, count(*) AS trials, count(error) AS errors,
         count(*) - count(pending) AS finished, sum(seconds) AS seconds, sum(cost) AS cost,
-        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens
+        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+        sum((judged->>'cost')::DOUBLE) AS judge_cost
     FROM trials GROUP BY run_id, case_id
 ), by_run AS (
     SELECT run_id, avg(score) AS score, count(*) AS cases, sum(trials) AS trials,
         sum(errors) AS errors, sum(finished) AS finished, sum(seconds) AS seconds,
-        sum(cost) AS cost, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens
+        sum(cost) AS cost, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+        sum(judge_cost) AS judge_cost
     FROM by_case GROUP BY run_id
 ), sizes AS (SELECT set_id, count(*) AS size FROM cases GROUP BY set_id)
 SELECT run_id, name, kind, created_at, golden, golden_version,
@@ -160,9 +178,9 @@ SELECT run_id, name, kind, created_at, golden, golden_version,
     greatest(coalesce(size * trials_per_case, 0), coalesce(trials, 0))::BIGINT
         - coalesce(finished, 0)::BIGINT AS unfinished,
     seconds, input_tokens::BIGINT AS input_tokens, output_tokens::BIGINT AS output_tokens, cost,
-    commit, dirty, params
+    judge_cost, commit, dirty, params
 FROM runs LEFT JOIN by_run USING (run_id) LEFT JOIN sizes USING (set_id)
-ORDER BY run_id
+WHERE kind != 'judging' ORDER BY run_id
 """
 
 

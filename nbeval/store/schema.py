@@ -45,6 +45,7 @@ MIGRATIONS = [
         apart TEXT NOT NULL,
         components TEXT NOT NULL,
         tags_read TEXT NOT NULL,
+        judges TEXT NOT NULL,
         extras TEXT NOT NULL
     );
     CREATE TABLE trials (
@@ -60,6 +61,7 @@ MIGRATIONS = [
         cost DOUBLE,
         truncated BOOLEAN,
         details TEXT,
+        judged TEXT,
         pending TEXT,
         extras TEXT
     );
@@ -71,6 +73,60 @@ MIGRATIONS = [
         status TEXT,
         score DOUBLE,
         reason TEXT
+    );
+    CREATE TABLE items (item TEXT NOT NULL, content TEXT NOT NULL);
+    CREATE TABLE labels (
+        name TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        choices TEXT NOT NULL,
+        item_id TEXT NOT NULL,
+        other_id TEXT,
+        dimension TEXT NOT NULL,
+        label TEXT,  -- NULL takes an earlier label back.
+        reason TEXT,
+        origin TEXT NOT NULL,
+        created_at TIMESTAMP NOT NULL,
+        is_current BOOLEAN NOT NULL,
+        run_id INTEGER,
+        case_id TEXT,
+        trial BIGINT,
+        item TEXT NOT NULL,
+        other TEXT NOT NULL,
+        label_id BIGINT NOT NULL
+    );
+    CREATE TABLE judges (
+        judge TEXT NOT NULL,
+        version TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        model TEXT NOT NULL,
+        definition TEXT NOT NULL,
+        fingerprint TEXT NOT NULL,
+        created_at TIMESTAMP NOT NULL
+    );
+    CREATE TABLE calibrations (
+        judge TEXT NOT NULL,
+        version TEXT NOT NULL,
+        labels TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        finding TEXT,
+        agreement DOUBLE,
+        low DOUBLE,
+        high DOUBLE,
+        kappa DOUBLE,
+        thresholds TEXT NOT NULL,
+        run_id INTEGER NOT NULL,  -- The first of the runs that hold the judge's answers.
+        created_at TIMESTAMP NOT NULL,
+        frozen_at TIMESTAMP,
+        calibration_id BIGINT NOT NULL
+    );
+    CREATE TABLE settlements (
+        judge TEXT NOT NULL,
+        version TEXT NOT NULL,
+        labels TEXT NOT NULL,
+        id TEXT NOT NULL,
+        ruling TEXT NOT NULL,
+        reason TEXT,
+        created_at TIMESTAMP NOT NULL
     );
     """,
 ]

@@ -12,15 +12,18 @@ import polars as pl
 
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError
-from nbeval.records.run import RunRecord, RunTables
+from nbeval.records.run import SIDE_KINDS, RunKind, RunRecord, RunTables
 from nbeval.store import cases, journal, runs
 from nbeval.store.database import Database
 from nbeval.store.journal import Entry, Journal
+from nbeval.store.judges import JudgeStore
+from nbeval.store.labels import LabelStore
 
 
 class Store:
     def __init__(self, path: Path | None) -> None:
         self._database = Database(path)
+        self.labels, self.judges = LabelStore(self._database), JudgeStore(self._database)
         # A stored set never changes, so it need only be read once.
         self.cases_of = lru_cache(maxsize=2)(self._read_cases)
         self._case_columns = lru_cache(maxsize=8)(self._read_case_columns)
@@ -65,20 +68,30 @@ class Store:
 
     def runs_named(self, name: str) -> list[RunRecord]:
         """Oldest first. A retest is no run of its own, so it is never among them."""
-        with self._database.reading() as connection:
-            return [r for r in runs.find_runs(connection, "name", name) if r.kind != "retest"]
+        return [r for r in self._runs("name", name) if r.kind not in SIDE_KINDS]
 
     def every_run(self) -> list[RunRecord]:
-        with self._database.reading() as connection:
-            return [r for r in runs.find_runs(connection, "true", True) if r.kind != "retest"]
+        return [r for r in self._runs("true", True) if r.kind not in SIDE_KINDS]
 
-    def retests_of(self, run_id: int) -> list[RunRecord]:
+    def children_of(self, run_id: int, kind: RunKind) -> list[RunRecord]:
+        return [r for r in self._runs("parent", run_id) if r.kind == kind]
+
+    def judgings_named(self, name: str) -> list[RunRecord]:
+        return [r for r in self._runs("name", name) if r.kind == "judging"]
+
+    def run_with_id(self, run_id: int) -> RunRecord:
+        return self._runs("run_id", run_id)[0]
+
+    def _runs(self, column: str, value: object) -> list[RunRecord]:
         with self._database.reading() as connection:
-            return [r for r in runs.find_runs(connection, "parent", run_id) if r.kind == "retest"]
+            return runs.find_runs(connection, column, value)
+
+    def replace_grades(self, record: RunRecord, trials: pl.DataFrame, grades: pl.DataFrame) -> None:
+        with self._database.writing() as connection:
+            runs.replace_grades(connection, record, trials, grades)
 
     def holds(self, record: RunRecord) -> bool:
-        with self._database.reading() as connection:
-            return bool(runs.find_runs(connection, "token", record.token))
+        return bool(self._runs("token", record.token))
 
     def run_names(self) -> list[str]:
         with self._database.reading() as connection:
@@ -96,7 +109,11 @@ class Store:
         if outputs:
             order = (trials if known is None else known)["case_id"].unique(maintain_order=True)
             trials, grades = _in_order(trials, order), _in_order(grades, order)
-        return RunTables(trials, grades, known)
+        standings = {
+            check: self.judges.standing(judge["judge"], judge["version"])
+            for check, judge in record.judges.items()
+        }
+        return RunTables(trials, grades, known, standings)
 
     def texts(
         self, record: RunRecord, case_ids: Sequence[str]
@@ -127,8 +144,8 @@ class Store:
                 return _fetched(connection.sql(sql))
         except duckdb.Error as error:
             raise InputError(
-                f"ws.sql could not run the query. It only reads, from the tables cases, "
-                f"golden_sets, runs, trials and grades. DuckDB said: {error}"
+                f"ws.sql could not run the query. It only reads, from tables such as cases, "
+                f"runs, trials, grades and labels. DuckDB said: {error}"
             ) from None
 
     @contextmanager
@@ -181,6 +198,9 @@ class StoredRun:
 
     def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
         return self._store.texts(self._record, case_ids)
+
+    def cases(self) -> Sequence[Case]:
+        return () if self._record.set_id is None else self._store.cases_of(self._record.set_id)
 
     def search(self, text: str) -> pl.Series:
         return self._store.search(self._record, text)

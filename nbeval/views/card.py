@@ -55,6 +55,10 @@ class Card:
     notes: Sequence[str] = ()
     next_steps: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        # Runs that share a judge each bring the same note about it.
+        object.__setattr__(self, "notes", list(dict.fromkeys(self.notes)))
+
     def text(self) -> str:
         lines = [f"{self.title}: {self.figure}" if self.figure else self.title]
         lines += _aligned([(bar.label, bar.figure, bar.reading) for bar in self.bars], "  ")

@@ -15,7 +15,9 @@ COLOURS = {
 }
 MARKS = {"good": "✓", "bad": "✗", "warn": "!", "plain": "·"}
 
-_CODE = re.compile(r"(\b(?:ws|nb|change|run|ranking)(?:\.\w+(?:\([^()]*\))?)+|\b\w+=[\w']+)")
+_CODE = re.compile(
+    r"(\b(?:ws|nb|change|run|ranking|calibration|result)(?:\.\w+(?:\([^()]*\))?)+|\b\w+=[\w']+)"
+)
 
 
 def render(template: str, **values: object) -> str:
@@ -24,12 +26,16 @@ def render(template: str, **values: object) -> str:
 
 def page_script(*more: str) -> str:
     """The explorer's code, which the widget and the report share."""
-    return "\n".join(map(_static, ("diff.js", "detail.js", "explorer.js", *more)))
+    return script_of("diff.js", "detail.js", "explorer.js", *more)
 
 
-def page_style() -> str:
+def script_of(*names: str) -> str:
+    return "\n".join(map(_static, names))
+
+
+def page_style(*more: str) -> str:
     colours = " ".join(f"--{tone}: {colour};" for tone, colour in COLOURS.items())
-    return f".nbx-root {{ {colours} }}\n{_static('explorer.css')}"
+    return f".nbx-root {{ {colours} }}\n{script_of('explorer.css', *more)}"
 
 
 def _static(name: str) -> str:

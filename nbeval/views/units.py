@@ -1,8 +1,10 @@
 """Numbers as people read them. Rounding happens here and nowhere else."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from nbeval.records.errors import count
 from nbeval.records.interval import Interval
 
 
@@ -68,6 +70,14 @@ def roughly(number: int) -> str:
 
 def money(dollars: float) -> str:
     return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${dollars:.2g}"
+
+
+def judges_bill(spent: Mapping[str, float]) -> list[str]:
+    """A note on what judging took, if it took anything."""
+    tokens = spent.get("input_tokens", 0) + spent.get("output_tokens", 0)
+    parts = [count(int(spent.get("calls", 0)), "call"), *[f"{tokens:,.0f} tokens"] * bool(tokens)]
+    parts += [money(spent["cost"])] if "cost" in spent else []
+    return [f"Judging used: {', '.join(parts)}."] * bool(spent)
 
 
 def duration(seconds: float) -> str:

@@ -1,0 +1,180 @@
+"""Why a judge fails, and what to do about it. The likeliest root cause comes first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nbeval.analysis.agreement import Agreement
+from nbeval.judges.exam import Marks, verdict_words
+from nbeval.judges.judge import fault_of
+from nbeval.judges.thresholds import Bars, Threshold, dimensions_of, tenth_of
+from nbeval.records.errors import count, listed
+from nbeval.stats.agreement import pull_beyond
+from nbeval.stats.scores import Floats, Mask
+from nbeval.views.units import RATE
+
+TOO_FEW = "too few labels"
+_MAX_UNREADABLE = 0.1
+_ONE_SIDED = 0.8  # The share of flips that must go one way for the position to be the cause.
+_SURE_PULL = 2.33  # One in a hundred by chance.
+_MIN_MISLED = 3
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    name: str
+    finding: str
+    evidence: str
+    advice: str
+
+
+def diagnoses_of(
+    marks: Marks, found: Agreement, thresholds: Sequence[Threshold], bars: Bars
+) -> list[Diagnosis]:
+    failed = {threshold.name: threshold for threshold in thresholds if threshold.passed is False}
+    causes = list(_unreadable(marks))
+    if marks.rows["judge"].count():
+        causes += _constant(marks, found)
+        causes += _unsteady(marks, failed.get("swap") or failed.get("regrading"))
+        causes += _saturated(marks, "agreement" in failed)
+        causes += _length(marks, bars.agreement_for(marks))
+    if "agreement" in failed and not causes:
+        causes.append(_disagrees(found, failed["agreement"]))
+    if "sanity" in failed and marks.rows["judge"].count():
+        causes += _insane(marks, bars)
+    return causes
+
+
+def misled_by_length(marks: Marks) -> Mask:
+    """The rows on which going by length would be wrong."""
+    longer, human, _ = _leanings(marks)
+    return longer * human < 0
+
+
+def _unreadable(marks: Marks) -> Iterator[Diagnosis]:
+    lost = [answer for answer in marks.every if answer.verdict is None]
+    if len(lost) > _MAX_UNREADABLE * len(marks.every):
+        yield Diagnosis(
+            "unreadable",
+            "its replies cannot be read",
+            f"{len(lost):,} of {len(marks.every):,} questions got {fault_of(lost[0])}",
+            "Read calibration.replies. Raise max_tokens, or use a model that can write JSON.",
+        )
+
+
+def _constant(marks: Marks, found: Agreement) -> Iterator[Diagnosis]:
+    verdicts = marks.rows["judge"].drop_nulls()
+    if marks.exam.is_paired or verdicts.n_unique() > 1:
+        return
+    share = RATE.value(found.accuracy.estimate)
+    yield Diagnosis(
+        "constant",
+        f"it always says {verdicts[0]}",
+        f"its {share} agreement is only the share of labels that say so",
+        "Ask a narrower question that the bad items plainly fail, or try another model.",
+    )
+
+
+def _unsteady(marks: Marks, failed: Threshold | None) -> Iterator[Diagnosis]:
+    if failed is None or np.isnan(failed.value):
+        return
+    if failed.name == "swap":
+        flips = marks.rows.filter(pl.col("judge") != pl.col("swapped"))
+        for place, other in (("first", "second"), ("second", "first")):
+            if (same := flips.filter(judge=place, swapped=other).height) >= _ONE_SIDED * len(flips):
+                yield Diagnosis(
+                    "position",
+                    f"it favours whichever is shown {place}",
+                    f"it chose that place in both orders on {same:,} of {len(marks.rows):,} pairs",
+                    "Name one quality to compare, use a stronger model, or score each alone.",
+                )
+                return
+    yield Diagnosis(
+        "erratic",
+        "it is erratic, and changes its mind when asked again",
+        failed.found,
+        "Set temperature=0, and describe what earns each verdict more exactly.",
+    )
+
+
+def _saturated(marks: Marks, disagrees: bool) -> Iterator[Diagnosis]:
+    judge = marks.exam.judge
+    if judge.kind != "rubric":
+        return
+    scores, tenth = marks.score_on(""), tenth_of(judge)
+    scores = scores[~np.isnan(scores)]
+    is_close = marks.exam.is_paired and np.nanmean(np.abs(marks.leads)) < tenth
+    if scores.size > 1 and scores.std() <= 0.9 * tenth and (disagrees or is_close):
+        yield Diagnosis(
+            "saturated",
+            "it is saturated: its scores are too alike to separate items",
+            f"all {count(scores.size, 'item')} score from {scores.min():.3g} to {scores.max():.3g}",
+            "Give it anchors from every bucket, describe the low scores, or compare in pairs.",
+        )
+
+
+def _length(marks: Marks, least: float) -> Iterator[Diagnosis]:
+    exam, rows = marks.exam, marks.rows
+    misled = misled_by_length(marks)
+    wrong = int((rows["judge"] != rows["human"]).fill_null(False).to_numpy()[misled].sum())
+    if wrong < _MIN_MISLED or 1 - wrong / misled.sum() >= least:
+        return
+    longer, human, said = _leanings(marks)
+    if exam.judge.kind == "rubric" and "" in exam.ranks:
+        longer, human, said = _length_ranks(marks), exam.ranks[""], marks.score_on("")
+    known = ~np.isnan(said) & ~np.isnan(human)
+    n = min(int(known.sum()), len(exam.items))
+    if n and pull_beyond(longer[known], said[known], human[known], n) > _SURE_PULL:
+        what = (
+            "pairs whose better one is shorter" if exam.is_paired else "short passes and long fails"
+        )
+        yield Diagnosis(
+            "length",
+            "it favours longer outputs",
+            f"it is wrong on {wrong:,} of the {int(misled.sum()):,} {what}",
+            "Say in the question that padding counts against an output, and show a short anchor.",
+        )
+
+
+def _leanings(marks: Marks) -> tuple[Floats, Floats, Floats]:
+    """For each row, which way its length, its label and the judge lean, from -1 to 1."""
+    rows, lengths = marks.rows, _length_ranks(marks)
+    good, bad = ("first", "second") if marks.exam.is_paired else verdict_words(marks.exam.judge)
+    other = lengths[rows["second"]] if marks.exam.is_paired else np.median(lengths)
+    human, said = (
+        rows[name].replace_strict({good: 1.0, bad: -1.0, "tie": 0.0}).cast(pl.Float64).to_numpy()
+        for name in ("human", "judge")
+    )
+    return np.sign(lengths[rows["first"]] - other), human, said
+
+
+def _length_ranks(marks: Marks) -> Floats:
+    return pl.Series([len(item.output or "") for item in marks.exam.items]).rank().to_numpy()
+
+
+def _insane(marks: Marks, bars: Bars) -> Iterator[Diagnosis]:
+    wrong = dimensions_of(marks, bars).filter(sane=False)
+    _, top, bottom = wrong.select("dimension", "top", "bottom").row(0)
+    yield Diagnosis(
+        "dimensions",
+        f"your best items do not score well on {listed(wrong['dimension'], 3)}",
+        f"on the first, the top bucket averages {top:.3g} and the bottom {bottom:.3g}",
+        "Reword those dimensions to say what your best items have, or drop them.",
+    )
+
+
+def _disagrees(found: Agreement, threshold: Threshold) -> Diagnosis:
+    if threshold.value >= threshold.limit - 1e-9 and found.kappa.estimate >= 0.5:
+        return Diagnosis(
+            TOO_FEW,
+            "there are too few labels to tell it from guessing",
+            f"kappa could be as low as {found.kappa.low:.2f}",
+            "Label more items, above all of the rarer kind, and calibrate with resume=True.",
+        )
+    settle = "Settle each of calibration.disagreements: ws.review(calibration)."
+    if found.kappa.low <= 0:
+        advice = "Ask a narrower question, or try a stronger model."
+        return Diagnosis("guessing", "it does no better than guessing", threshold.found, advice)
+    return Diagnosis("disagrees", "it disagrees with the labels too often", threshold.found, settle)

@@ -1,0 +1,141 @@
+"""The four thresholds that a judge must meet."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from nbeval.analysis.agreement import Agreement
+from nbeval.judges.exam import Marks
+from nbeval.judges.judge import Judge
+from nbeval.records.errors import InputError, count
+from nbeval.stats.correlation import kendall
+from nbeval.views.units import RATE
+
+
+@dataclass(frozen=True)
+class Bars:
+    """How high each threshold is set. Points are out of 10, whatever the judge's own scale."""
+
+    min_agreement: float | None = None  # By default 0.85 for passes and fails, and else 0.8.
+    min_sane: float = 0.75
+    floor: float = 6
+    max_flips: float = 0.2
+    max_spread: float = 2
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            most = 10 if name in ("floor", "max_spread") else 1
+            is_default = value is None and name == "min_agreement"
+            if not is_default and not (isinstance(value, Real) and 0 <= float(value) <= most):
+                raise InputError(f"{name}={value!r} must be a number from 0 to {most}.")
+
+    def agreement_for(self, marks: Marks) -> float:
+        usual = 0.8 if marks.exam.is_paired else 0.85
+        return usual if self.min_agreement is None else self.min_agreement
+
+
+@dataclass(frozen=True)
+class Threshold:
+    name: Literal["agreement", "sanity", "swap", "regrading"]
+    passed: bool | None  # None where it does not apply.
+    value: float
+    limit: float
+    found: str
+    needs: str
+
+
+def tenth_of(judge: Judge) -> float:
+    """One point in 10, on the judge's own scale. A scale of 1 to 5 has five points."""
+    low, high = judge.scale.ends
+    return (high - low + (low > 0)) / 10
+
+
+def thresholds_of(marks: Marks, found: Agreement, bars: Bars) -> list[Threshold]:
+    return [
+        _agreement(found, bars.agreement_for(marks)),
+        _sanity(marks, bars),
+        _swap(found, bars),
+        _regrading(marks, bars),
+    ]
+
+
+def dimensions_of(marks: Marks, bars: Bars, level: float = 0.95) -> pl.DataFrame:
+    """For each dimension of a rubric: how its scores follow the labels."""
+    exam, judge, rows = marks.exam, marks.exam.judge, []
+    low = judge.scale.ends[0]
+    floor = low - (low > 0) + bars.floor * tenth_of(judge)
+    for dimension in judge.tasks if judge.kind == "rubric" else ():
+        if (ranks := exam.ranks.get(dimension, exam.ranks.get(""))) is None:
+            continue
+        scores = marks.score_on(dimension)
+        both = ~np.isnan(scores) & ~np.isnan(ranks)
+        tau = kendall(ranks[both], scores[both], level)
+        row = {"dimension": dimension, "kendall": tau.estimate, "low": tau.low, "high": tau.high}
+        if exam.labels.kind == "score":
+            rows.append(row | {"judge": _mean(scores[both]), "label": _mean(ranks[both])})
+        else:
+            top, bottom = (
+                _mean(scores[both & (ranks == f(ranks))]) for f in (np.nanmax, np.nanmin)
+            )
+            rows.append(row | {"top": top, "bottom": bottom, "sane": top > max(bottom, floor)})
+    return pl.DataFrame(rows)
+
+
+def _agreement(found: Agreement, least: float) -> Threshold:
+    accuracy = found.accuracy
+    passed = accuracy.estimate >= least - 1e-9 and found.kappa.low > 0
+    guess = "beyond guessing" if found.kappa.low > 0 else "not shown to beat guessing"
+    said = f"{RATE.value(accuracy.estimate)}, {guess}"
+    needs = f"needs {least:.0%}, beyond guessing"
+    return Threshold("agreement", passed, accuracy.estimate, least, said, needs)
+
+
+def _sanity(marks: Marks, bars: Bars) -> Threshold:
+    if "sane" not in (table := dimensions_of(marks, bars)).columns:
+        return _aside("sanity", "it takes a rubric, and buckets or passes as labels")
+    sane = int(table["sane"].sum())
+    said = f"{sane} of {count(table.height, 'dimension')} sane"
+    needs = f"needs {bars.min_sane:.0%}: top items above {bars.floor:g} in 10, and above the bottom"
+    share = sane / table.height
+    return Threshold("sanity", share >= bars.min_sane - 1e-9, share, bars.min_sane, said, needs)
+
+
+def _swap(found: Agreement, bars: Bars) -> Threshold:
+    if found.flips is None:
+        return _aside("swap", "the judge sees one output at a time")
+    rate, needs = found.flip_rate, f"allows {bars.max_flips:.0%}"
+    if rate is None:
+        return Threshold("swap", False, math.nan, bars.max_flips, "no readable pair", needs)
+    said = f"{RATE.value(rate)} of verdicts flip"
+    return Threshold("swap", rate <= bars.max_flips + 1e-9, rate, bars.max_flips, said, needs)
+
+
+def _regrading(marks: Marks, bars: Bars) -> Threshold:
+    judge = marks.exam.judge
+    if judge.kind == "pairwise":
+        return _aside("regrading", "the swap already asks twice")
+    scores = marks.scores[list(marks.exam.regraded)]
+    spreads = np.fmax.reduce(scores, axis=2) - np.fmin.reduce(scores, axis=2)
+    spreads = spreads[(~np.isnan(scores)).sum(axis=2) > 1]
+    if judge.scale.is_pass_fail:  # A verdict has no points, so the allowance is that of a swap.
+        value, limit = _mean(spreads), bars.max_flips
+        said = f"{int(spreads.sum())} of {count(spreads.size, 'verdict')} changed in 3 gradings"
+        needs = f"allows {limit:.0%}"
+    else:
+        value = float(spreads.max()) / tenth_of(judge) if spreads.size else math.nan
+        said = f"up to {value:.2g} in 10 apart, on {count(len(scores), 'item')} graded 3 times"
+        limit, needs = bars.max_spread, f"allows {bars.max_spread:g}"
+    said = said if spreads.size else "no item got two readable verdicts"
+    return Threshold("regrading", bool(value <= limit + 1e-9), value, limit, said, needs)
+
+
+def _aside(name: Literal["sanity", "swap", "regrading"], why: str) -> Threshold:
+    return Threshold(name, None, math.nan, math.nan, "does not apply", why)
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if values.size else math.nan
