@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from browser import CHROMIUM, chromium, jupyter_lab, new_page
 from hypothesis import HealthCheck, settings
 from protocols import JSON, anthropic_reply, openai_reply
 
@@ -93,3 +94,25 @@ def answer(protocol):
         return 200, JSON, json.dumps(make(text, cut, model))
 
     return answer
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs Chromium on PATH or in NBEVAL_CHROMIUM")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    with jupyter_lab(tmp_path_factory.mktemp("lab")) as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser):
+    opened = new_page(browser)
+    yield opened
+    opened.close()
+    assert opened.outside == []

@@ -5,7 +5,7 @@ import random
 
 import nbformat
 import pytest
-from browser import CHROMIUM, chromium, jupyter_lab, new_page
+from browser import new_page
 from helpers import cli, table
 from nbclient import NotebookClient
 from playwright.sync_api import expect
@@ -13,8 +13,6 @@ from rapidfuzz.distance import LCSseq
 
 import nbeval as nb
 from nbeval.views.html import page_script
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH or in NBEVAL_CHROMIUM")
 
 STORY = """
 import nbeval as nb
@@ -62,26 +60,6 @@ ranking = nb.rank({run.name: run for run in runs})
 charts = [*map(change.chart, ("change", "checks", "slices", "cases")), noise.chart()]
 charts += [ranking.chart(), ws.chart(), ws.chart("cost")]
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with jupyter_lab(tmp_path_factory.mktemp("lab")) as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser):
-    opened = new_page(browser)
-    yield opened
-    opened.close()
-    assert opened.outside == []
 
 
 def defined(code):

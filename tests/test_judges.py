@@ -349,7 +349,7 @@ def test_every_card_says_that_a_judge_is_uncalibrated(ws):
     a, b = (ws.run(golden, lambda q: "quality=7", name=name, checks=checks) for name in "ab")
     for card in (a, nb.noise(a), nb.compare(a, b), nb.rank({"a": a, "b": b})):
         for text in (repr(card), card._repr_html_()):
-            assert text.count("Judge quality has never passed calibration") == 1
+            assert text.count("has never passed calibration") == 1
 
 
 @pytest.mark.parametrize(

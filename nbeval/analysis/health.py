@@ -124,4 +124,4 @@ def trust_note(judge: Mapping[str, Any], standing: Standing) -> str:
         "frozen": f"is calibrated and frozen (version {judge['version']})",
     }
     kin = " It was allowed to judge its own family's outputs." * bool(judge["same_family"])
-    return f"Judge {judge['judge']} {said[standing]}.{kin}"
+    return f"Judge {judge['judge']!r} {said[standing]}.{kin}"

@@ -61,14 +61,18 @@ def calibration_card(result: Calibration) -> Card:
 
 def _title(result: Calibration) -> str:
     if result.outcome == "incomplete":
-        return f"The calibration of {result.judge} is incomplete"
+        return f"The calibration of judge {result.judge!r} is incomplete"
     said = {"passed": "passed calibration", "failed": "failed calibration"}
     cause = f", as {result.diagnoses[0].finding}" if result.diagnoses else ""
-    return f"{result.judge} {said.get(result.outcome, 'has not passed')}{cause}"
+    return f"Judge {result.judge!r} {said.get(result.outcome, 'has not passed')}{cause}"
 
 
 def _for_pairs(bar: Bar) -> Bar:
-    return replace(bar, reading="guessing scores 50%") if bar.label == "agreement" else bar
+    return (
+        replace(bar, reading="guessing scores 50%, and a tie counts as wrong")
+        if bar.label == "agreement"
+        else bar
+    )
 
 
 def _dimensions(result: Calibration) -> Iterator[Row]:

@@ -109,7 +109,7 @@ def _saturated(marks: Marks, disagrees: bool) -> Iterator[Diagnosis]:
     if scores.size > 1 and scores.std() <= 0.9 * tenth and (disagrees or is_close):
         yield Diagnosis(
             "saturated",
-            "it is saturated: its scores are too alike to separate items",
+            "it is saturated, with scores too alike to separate items",
             f"all {count(scores.size, 'item')} score from {scores.min():.3g} to {scores.max():.3g}",
             "Give it anchors from every bucket, describe the low scores, or compare in pairs.",
         )
@@ -156,11 +156,11 @@ def _length_ranks(marks: Marks) -> Floats:
 
 def _insane(marks: Marks, bars: Bars) -> Iterator[Diagnosis]:
     wrong = dimensions_of(marks, bars).filter(sane=False)
-    _, top, bottom = wrong.select("dimension", "top", "bottom").row(0)
+    name, top, bottom = wrong.select("dimension", "top", "bottom").row(0)
     yield Diagnosis(
         "dimensions",
         f"your best items do not score well on {listed(wrong['dimension'], 3)}",
-        f"on the first, the top bucket averages {top:.3g} and the bottom {bottom:.3g}",
+        f"on {name}, the top bucket averages {top:.3g} and the bottom {bottom:.3g}",
         "Reword those dimensions to say what your best items have, or drop them.",
     )
 

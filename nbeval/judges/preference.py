@@ -111,7 +111,7 @@ class Preference(Shown):
         )
         return Card(
             title=title,
-            figure=f"{count(self.wins, 'win')}, {self.losses:,} lost, {self.ties:,} tied",
+            figure=f"{self.wins:,} won, {self.losses:,} lost, {self.ties:,} tied",
             tone=tone,
             bars=[
                 Bar(

@@ -127,7 +127,7 @@ def _regrading(marks: Marks, bars: Bars) -> Threshold:
         needs = f"allows {limit:.0%}"
     else:
         value = float(spreads.max()) / tenth_of(judge) if spreads.size else math.nan
-        said = f"up to {value:.2g} in 10 apart, on {count(len(scores), 'item')} graded 3 times"
+        said = f"at most {value:.2g} in 10 apart, on {count(len(scores), 'item')} graded 3 times"
         limit, needs = bars.max_spread, f"allows {bars.max_spread:g}"
     said = said if spreads.size else "no item got two readable verdicts"
     return Threshold("regrading", bool(value <= limit + 1e-9), value, limit, said, needs)

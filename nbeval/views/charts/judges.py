@@ -73,7 +73,9 @@ def scores_chart(
         layers = [dots]
         if buckets:
             nudge = alt.XOffset("nudge:Q", scale=alt.Scale(domain=[-2, 2]))
-            mean = own.mark_tick(color=INK, thickness=2, opacity=1).encode(x=x, y="mean(score):Q")
+            mean = own.mark_tick(color=INK, thickness=2, size=34, opacity=1).encode(
+                x=x, y="mean(score):Q", xOffset=alt.datum(0)
+            )
             layers = [dots.encode(xOffset=nudge), mean]
         panels.append(alt.layer(*layers).properties(width=min(720 // len(names), 220), height=220))
     subtitle = "A dot for each item, over its label." + " Bars are means." * bool(buckets)
