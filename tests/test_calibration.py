@@ -44,6 +44,7 @@ FAULTY = {
     "length, pairwise": lambda: choosing(lambda a, b: len(a) > len(b)),
     "guessing": lambda: scoring(lambda text: seeded(text).randint(1, 10)),
     "dimensions": lambda: scoring(lambda text: quality(text) // 2),
+    "pass mark": lambda: scoring(quality, pass_at=2),
     "unreadable": lambda: scoring(lambda text: "great"),
 }
 
@@ -65,6 +66,8 @@ def test_each_faulty_judge_fails_for_its_own_reason(ws, buckets, fault):
     ("is_good", "share", "name"),
     [
         (lambda text: True, 0.9, "constant"),
+        (lambda text: not text.startswith("No. 59"), 0.85, "constant"),
+        (lambda text: quality(text) < 5, 0.5, "reversed"),
         (lambda text: len(text) > 500, 0.5, "length"),
         (lambda text: seeded(text, next(TURNS)).random() < 0.5, 0.5, "erratic"),
         (lambda text: seeded(text).random() < 0.5, 0.5, "guessing"),
@@ -74,7 +77,7 @@ def test_each_faulty_judge_fails_for_its_own_reason(ws, buckets, fault):
 def test_faulty_yes_no_judges(ws, is_good, share, name):
     result = ws.calibrate(passing(is_good), ws.load_labels(passes(share=share)))
     assert (result.outcome, result.diagnoses[0].name) == ("failed", name)
-    assert name != "constant" or result.agreement.accuracy.estimate == 0.9
+    assert name != "constant" or result.agreement.accuracy.estimate >= 0.85
 
 
 @pytest.mark.parametrize(
@@ -139,6 +142,8 @@ def test_thresholds_can_be_adjusted_and_the_card_says_so(ws, buckets):
     assert failed(ws.calibrate(judge, buckets)) == {"sanity"}
     result = ws.calibrate(judge, buckets, floor=3, resume=True)
     assert result.passed and "adjusted: floor=3" in repr(result)
+    run = ws.load_run([{"case_id": "a", "output": "quality=9"}], name="v1", checks=[judge])
+    assert "It passed with floor=3." in repr(run)
     with pytest.raises(nb.InputError, match="min_agreement=80 must be a number from 0 to 1"):
         ws.calibrate(judge, buckets, min_agreement=80)
 
@@ -267,7 +272,8 @@ def test_settling_needs_a_ruling_and_keeps_history(ws, write):
     with pytest.raises(nb.InputError, match="no disagreement on 'post-9'"):
         result.settle("post-9", "label wrong")
     result.settle("post-0", "label wrong", reason="I misread it")
-    result.settle("post-1", "rubric wrong")
+    result.settle("post-1", "label wrong")
+    result.settle("post-1", "rubric wrong")  # A change of mind.
     assert result.disagreements["settled"].tolist() == ["label wrong", "rubric wrong"]
     history = ws.load_labels(path).history.query("id == 'post-0'")
     assert history[["label", "origin", "is_current"]].values.tolist() == [

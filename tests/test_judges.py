@@ -368,3 +368,38 @@ def test_every_card_says_that_a_judge_is_uncalibrated(ws):
 def test_bad_judges_are_refused_with_the_fix(make, message):
     with pytest.raises(nb.InputError, match=message):
         make()
+
+
+def test_a_reference_judge_accepts_other_wordings_of_expected(ws):
+    judge = nb.judges.reference(model=lambda p: shown(p, "reference") in shown(p))
+    run = ws.run(plain(ws, expected="Lima"), lambda q: "It is Lima.", name="v1", checks=[judge])
+    assert run.trials.score.mean() == 1
+
+
+@pytest.mark.parametrize(
+    ("answers", "reply", "status"),
+    [
+        (("safe", "toxic"), "Yes. It is toxic.", "error"),
+        (("no", "yes"), True, "fail"),
+        (("no", "yes"), {"pass": True}, "pass"),
+    ],
+)
+def test_yes_is_a_pass_only_where_it_is_the_passing_answer(answers, reply, status):
+    assert passing(None, model=lambda p: reply, answers=answers)("text").status == status
+
+
+def test_only_a_function_that_reads_the_case_can_clear_a_restricted_one(ws):
+    golden = plain(ws, restricted="4417")
+    own = (lambda output: True, lambda output, restricted: restricted not in output)
+    runs = [ws.run(golden, str, name="v1", checks=[passing(bool), check]) for check in own]
+    assert [run.trials.score.count() for run in runs] == [0, 5]
+
+
+def test_a_new_pass_mark_or_dimension_repeats_no_question(ws):
+    prompts = []
+    model = lambda prompt: prompts.append(prompt) or 6  # noqa: E731
+    one = nb.judges.rubric({"clarity": LEVELS}, name="quality", model=model, pass_at=5)
+    two = scoring(None, model=model, pass_at=5)
+    run = ws.regrade(ws.run(plain(ws), str, name="v1", trials=1, checks=[one]), checks=[two])
+    run = ws.regrade(run, checks=[scoring(None, model=model, pass_at=7)])
+    assert (len(prompts), run.trials.score[0]) == (2, 0)

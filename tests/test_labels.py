@@ -29,6 +29,7 @@ def test_the_sample_of_ranked_posts_loads_as_it_is(ws, shared):
         (["Y", "n", "yes"], "pass/fail", ["yes", "no", "yes"]),
         (["Good", "bad", "OK"], "bucket", ["good", "bad", "ok"]),
         (["4", "2,5", "1"], "score", [4, 2.5, 1]),
+        (["4/5", "2 / 5", "1/5"], "score", [4, 2, 1]),
         (["safe", "Unsafe", "safe"], "category", ["safe", "unsafe", "safe"]),
     ],
 )
@@ -65,6 +66,14 @@ def test_an_edited_file_is_the_new_set_and_the_old_labels_stay_in_history(ws, wr
     assert len(ws.sql("from labels where is_current")) == 2
 
 
+def test_rows_that_hold_their_own_texts(ws):
+    same = [{"input": own, "output": "I don't know.", "label": own == "a"} for own in "ab"]
+    assert len(ws.load_labels(same)) == 2
+    pair = {"id": 1, "input": "Why?", "output_a": "No idea.", "output_b": "Rain.", "winner": "B"}
+    row = ws.load_labels([pair]).table.iloc[0]
+    assert (row.label, row.input, row.other_output) == ("second", "Why?", "Rain.")
+
+
 def test_two_unnamed_tables_never_share_labels(ws):
     one, two = (ws.load_labels([{"id": "a", "label": own}]) for own in ("pass", "fail"))
     assert (by_id(one), by_id(two)) == ({"a": "pass"}, {"a": "fail"})
@@ -75,7 +84,7 @@ def test_items_from_folders_of_text_and_images(ws, tmp_path, layout):
     for name in ("one", "two"):
         text, image = (tmp_path / "posts" / layout.format(id=name, end=e) for e in (".md", ".png"))
         text.parent.mkdir(parents=True, exist_ok=True)
-        text.write_text(f"Post {name}\n")
+        text.write_text(f"---\nengagement: 5%\n---\nPost {name}\n")
         Image.new("RGB", (2, 2), "red" if name == "one" else "blue").save(image)
     rows = [{"Post": "One", "Bucket": "top"}, {"Post": "two.md", "Bucket": "bottom"}]
     labels, seen = ws.load_labels(rows, items=tmp_path / "posts"), {}
@@ -97,7 +106,7 @@ def test_labels_join_to_a_trial_and_can_be_the_grader(ws):
     labels = ws.load_labels(pl.DataFrame(rows), items=run)
     graded = ws.regrade(run, checks=[labels])
     assert graded.trials.score.fillna(-1).tolist() == [1, 0, -1, 1]
-    assert graded.grades.reason[1] == "Rude" and "3 of 4 scored" in repr(graded)
+    assert graded.grades.reason[1] == "Rude" and "3 of 4 scored (1 not labelled)" in repr(graded)
 
 
 def test_a_win_must_hold_in_both_orders(ws):
@@ -153,7 +162,7 @@ def placing(prompt):
 
 
 def test_fresh_drafts_are_placed_picked_and_stored(ws):
-    judge = scoring(None, model=placing, anchors=ws.load_labels(posts()).anchors())
+    judge = scoring(None, model=placing, anchors=ws.load_labels(posts()).anchors()[::-1])
     drafts = {"dull": "quality=2", "best": "quality=9", "near": "quality=8"}
     pick = ws.pick(judge, drafts, name="week-1")
     assert (pick.winner, pick.text) == ("best", "quality=9") and "It reads as 9." in pick.reason

@@ -71,6 +71,7 @@ def corrected(
     or is the labels from `ws.review(run)`. A table without `case_id` has a case in each row.
     """
     require_level(level)
+    judge = str(getattr(judge, "name", judge))
     if frame_kind(trials) and "case_id" not in (table := from_frame(trials)).columns:
         trials = table.with_row_index("case_id")
     pairing = pair([trials_of(trials, "trials", "case_id")])

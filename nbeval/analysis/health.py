@@ -10,8 +10,8 @@ import polars as pl
 from nbeval.analysis.measures import Measured
 from nbeval.analysis.trials import UNFINISHED, Trials
 from nbeval.records.errors import clip, count, listed
-from nbeval.records.grade import AWAITS_PERSON, GRADE_SCHEMA
-from nbeval.records.run import Standing
+from nbeval.records.grade import AWAITS_PERSON, GRADE_SCHEMA, PERSON
+from nbeval.records.run import Trust
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,15 @@ class Health:
     commonest_error: str | None
     can_resume: bool
     awaiting: int  # Trials of restricted cases that a person has yet to decide.
+    unlabelled: int  # Trials that a person's labels were to grade, and that have none.
     ungraded: int  # Unfinished trials that have their output.
     judge_notes: tuple[str, ...]
 
     def notes(self) -> list[str]:
-        errors = self.errors - self.awaiting
+        errors = self.errors - self.awaiting - self.unlabelled
         faults = [count(errors, "error")] * (errors > 0)
         faults += [f"{self.awaiting:,} awaiting a person"] * bool(self.awaiting)
+        faults += [f"{self.unlabelled:,} not labelled"] * bool(self.unlabelled)
         faults += [f"{self.unfinished:,} unfinished"] * bool(self.unfinished)
         faults += [count(self.check_errors, "crashed check")] * bool(self.check_errors)
         notes = []
@@ -57,6 +59,8 @@ class Health:
             return f"Finish grading {self.name}, with no call repeated: ws.regrade."
         if self.awaiting:
             return f"Decide the restricted cases of {self.name}: ws.review(run, kind='restricted')."
+        if self.unlabelled:
+            return f"Label more of {self.name}, then regrade it: ws.review(run, size=50)."
         if self.unfinished:
             return f"Supply the {count(self.unfinished, 'trial')} missing from {self.name}."
         if self.check_errors and self.errors <= self.check_errors:
@@ -87,6 +91,10 @@ def health_of(side: Trials, measured: Measured | None) -> Health:
     crashed = max(crashed - int(waits.sum()), 0)
     skips = pl.DataFrame(schema=GRADE_SCHEMA) if side.grades is None else side.grades
     skips = skips.filter(status="skipped")
+    is_labelled = pl.col("check") == PERSON
+    if unlabelled := skips.filter(is_labelled).height:
+        unlabelled = min(unlabelled, side.table["score"].null_count() - len(side.errors))
+        scored -= unlabelled * (measured is None)
     pending = side.table.get_column("pending", default=None) if side.run and unfinished else None
     return Health(
         name=side.name,
@@ -95,11 +103,14 @@ def health_of(side: Trials, measured: Measured | None) -> Health:
         errors=max(trials - scored, len(errors)) - unfinished,
         unfinished=unfinished,
         check_errors=crashed,
-        skipped=tuple(skips.filter(pl.col("score").is_null())["check"].unique().sort()),
+        skipped=tuple(
+            skips.filter(pl.col("score").is_null(), ~is_labelled)["check"].unique().sort()
+        ),
         truncated=int(side.total("truncated") or 0),
         commonest_error=commonest,
         can_resume=bool(side.record and side.record.task),
         awaiting=int(waits.sum()),
+        unlabelled=unlabelled,
         ungraded=0 if pending is None else int((pending == "grade").sum()),
         judge_notes=tuple(_judge_notes(side, skips)),
     )
@@ -115,7 +126,7 @@ def _judge_notes(side: Trials, skips: pl.DataFrame) -> Iterator[str]:
             )
 
 
-def trust_note(judge: Mapping[str, Any], standing: Standing) -> str:
+def trust_note(judge: Mapping[str, Any], trust: Trust) -> str:
     """What every card says of a judge whose verdicts it rests on."""
     said = {
         "uncalibrated": "has never passed calibration, so take its verdicts as exploration only",
@@ -124,4 +135,9 @@ def trust_note(judge: Mapping[str, Any], standing: Standing) -> str:
         "frozen": f"is calibrated and frozen (version {judge['version']})",
     }
     kin = " It was allowed to judge its own family's outputs." * bool(judge["same_family"])
-    return f"Judge {judge['judge']!r} {said[standing]}.{kin}"
+    caveats = ""
+    if trust.standing in ("passed", "frozen"):
+        adjusted = listed(f"{name}={value:g}" for name, value in trust.adjusted.items())
+        caveats += f" It passed with {adjusted}." * bool(adjusted)
+        caveats += f" It also failed {count(trust.failures, 'time')}." * bool(trust.failures)
+    return f"Judge {judge['judge']!r} {said[trust.standing]}.{caveats}{kin}"

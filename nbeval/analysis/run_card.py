@@ -60,10 +60,13 @@ def explore_run(run: Run) -> Any:
 
 def _checks(side: Trials) -> Section:
     assert side.grades is not None
-    status = pl.col("status")
+    deciding = [
+        name for name, j in (side.record.judges if side.record else {}).items() if j["decides"]
+    ]
+    is_rate = pl.col("status").is_in(["pass", "fail"]) | pl.col("check").is_in(deciding)
     checks = (
         side.grades.group_by("check", "case_id")
-        .agg(value=grade_value().mean(), is_rate=status.is_in(["pass", "fail"]).any())
+        .agg(value=grade_value().mean(), is_rate=is_rate.any())
         .group_by("check")
         .agg(pl.col("value").mean(), pl.col("is_rate").any(), cases=pl.col("value").count())
         .drop_nulls()

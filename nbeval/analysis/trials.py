@@ -13,7 +13,7 @@ from nbeval.formats.sheet import Origin
 from nbeval.formats.trials import error_text
 from nbeval.records.errors import InputError, suggest
 from nbeval.records.frames import FrameKind
-from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord, Standing
+from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord, Trust
 
 # A `Run`, or a pandas, Polars or Arrow table with a row for each trial.
 RunOrTable: TypeAlias = Any
@@ -31,7 +31,7 @@ class Trials:
     grades: pl.DataFrame | None = None
     golden: pl.DataFrame | None = None
     run: Run | None = field(default=None, repr=False)
-    standings: Mapping[str, Standing] = field(default_factory=dict)
+    standings: Mapping[str, Trust] = field(default_factory=dict)
 
     @property
     def record(self) -> RunRecord | None:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, cast
 
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, clip, suggest
-from nbeval.records.grade import NOT_ASKED, PASS, Grade, Status, fail
+from nbeval.records.grade import NOT_ASKED, PASS, PERSON, Grade, Status, fail
 from nbeval.records.labels import Labels, require_texts
 from nbeval.records.output import Output, component_of, to_output
 from nbeval.records.values import digest
@@ -217,7 +217,7 @@ def _graded_by(labels: Labels, pass_at: float | None) -> Check:
         return lambda output: grades.get((case_id, output.text, *output.images), unlabelled)
 
     spec = {"type": "labels", "given": digest(repr(sorted(map(repr, grades.items()))))}
-    return Check("person", FromCase("case_id", for_case), spec=spec)
+    return Check(PERSON, FromCase("case_id", for_case), spec=spec)
 
 
 def on_component(component: str, test: Bound, output: Output) -> Any:

@@ -80,6 +80,7 @@ def suites_for(
     stand_ins = {found.name: found for found in given if found.name in wanting}
     shared = [found for found in given if found.name not in stand_ins]
     replaced = {found.name for found in shared}
+    has_referee = any(found.judge and found.judge.kind == "reference" for found in shared)
     depends_on_case = any(found.judge or found.asks_for for found in shared)
     suites: dict[str, Suite] = {}
     plain: Suite | None = None  # Every case with no checks of its own has the same suite.
@@ -87,8 +88,10 @@ def suites_for(
         if plain and not own[case.id]:
             suites[case.id] = plain
             continue
+        # A judge that reads `expected` as its reference is there to accept other wordings.
+        unused = replaced | {"expected"} if has_referee and case.reference is None else replaced
         tests = [
-            _bound(found, case, stand_ins) for found in own[case.id] if found.name not in replaced
+            _bound(found, case, stand_ins) for found in own[case.id] if found.name not in unused
         ]
         tests += [(found, found.bind(case)) for found in shared if not found.judge]
         judges = [(found, found.judge.item_for(case)) for found in shared if found.judge]

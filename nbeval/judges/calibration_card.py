@@ -7,7 +7,7 @@ from typing import Any
 
 from nbeval.judges.calibration import Calibration
 from nbeval.judges.diagnoses import misled_by_length
-from nbeval.judges.thresholds import Bars, dimensions_of
+from nbeval.judges.thresholds import dimensions_of
 from nbeval.records.errors import clip, count, listed
 from nbeval.store.judges import standing_of
 from nbeval.views.card import Bar, Card, Row, Section, Tone, first_rows
@@ -132,16 +132,11 @@ def _notes(result: Calibration, history: list[dict[str, Any]]) -> Iterator[str]:
     lengths = {len(item.output or "") for item in exam.items}
     if len(lengths) > 1 and misled_by_length(marks).sum() < 3:
         yield "A taste for length is untested: in these labels, longer is nearly always better."
-    usual = vars(Bars())
-    if moved := [f"{n}={v:g}" for n, v in vars(result._bars).items() if v != usual[n]]:
+    if moved := [f"{name}={value:g}" for name, value in result._bars.adjusted().items()]:
         yield f"Thresholds that were adjusted: {listed(moved)}."
-    failures = {
-        row["run_id"]
-        for row in history
-        if (row["version"], row["outcome"]) == (result.version, "failed")
-    }
-    if result.passed and failures:
-        yield f"This same version failed {count(len(failures), 'earlier calibration')}."
+    own = [row for row in history if row["version"] == result.version]
+    if result.passed and (failures := sum(row["outcome"] == "failed" for row in own)):
+        yield f"This same version failed {count(failures, 'earlier calibration')}."
     if result.outcome == "failed" and result.drift:
         yield "Its freeze is lifted: it grades nothing under this name until it passes again."
 

@@ -16,6 +16,7 @@ from nbeval.stats.scores import Floats, Mask
 from nbeval.views.units import RATE
 
 TOO_FEW = "too few labels"
+MIN_ITEMS = 10
 _MAX_UNREADABLE = 0.1
 _ONE_SIDED = 0.8  # The share of flips that must go one way for the position to be the cause.
 _SURE_PULL = 2.33  # One in a hundred by chance.
@@ -44,6 +45,9 @@ def diagnoses_of(
         causes.append(_disagrees(found, failed["agreement"]))
     if "sanity" in failed and marks.rows["judge"].count():
         causes += _insane(marks, bars)
+    causes += _pass_mark(marks, bars.agreement_for(marks))
+    if not causes and (items := len(marks.exam.items)) < MIN_ITEMS:
+        causes.append(_too_few(f"there are {items} items, and it takes {MIN_ITEMS}"))
     return causes
 
 
@@ -65,16 +69,38 @@ def _unreadable(marks: Marks) -> Iterator[Diagnosis]:
 
 
 def _constant(marks: Marks, found: Agreement) -> Iterator[Diagnosis]:
-    verdicts = marks.rows["judge"].drop_nulls()
-    if marks.exam.is_paired or verdicts.n_unique() > 1:
+    if marks.exam.is_paired:
         return
-    share = RATE.value(found.accuracy.estimate)
-    yield Diagnosis(
-        "constant",
-        f"it always says {verdicts[0]}",
-        f"its {share} agreement is only the share of labels that say so",
-        "Ask a narrower question that the bad items plainly fail, or try another model.",
-    )
+    verdicts, share = marks.rows["judge"].drop_nulls(), RATE.value(found.accuracy.estimate)
+    advice = "Ask a narrower question that the bad items plainly fail, or try another model."
+    if verdicts.n_unique() == 1:
+        evidence = f"its {share} agreement is only the share of labels that say so"
+        yield Diagnosis("constant", f"it always says {verdicts[0]}", evidence, advice)
+    elif (verdicts == (usual := verdicts.mode().min())).sum() >= 0.85 * len(verdicts):
+        rare = marks.rows.filter(pl.col("human") != usual).drop_nulls("judge")
+        if (caught := int((rare["judge"] == rare["human"]).sum())) < rare.height / 2:
+            evidence = (
+                f"despite {share} agreement, it gets {caught} of the other {rare.height} right"
+            )
+            yield Diagnosis("constant", f"it nearly always says {usual!s}", evidence, advice)
+
+
+def _pass_mark(marks: Marks, least: float) -> Iterator[Diagnosis]:
+    """Pairs test only the order of the scores, and the pass mark is what will decide."""
+    exam, mark = marks.exam, marks.exam.judge.pass_at
+    if mark is None or exam.labels.kind != "bucket":
+        return
+    ranks, scores = exam.ranks[""], marks.score_on("")
+    top, bottom = scores[ranks == ranks.max()], scores[ranks == ranks.min()]
+    failed, passed = int((top < mark).sum()), int((bottom >= mark).sum())
+    if 1 - (failed + passed) / (top.size + bottom.size) < least - 1e-9:
+        yield Diagnosis(
+            "pass mark",
+            f"its pass mark of {mark:g} does not part the best items from the worst",
+            f"it fails {failed} of the top {top.size} and passes {passed} of the bottom "
+            f"{bottom.size}",
+            "Move pass_at= to between them, and calibrate with resume=True, which costs no call.",
+        )
 
 
 def _unsteady(marks: Marks, failed: Threshold | None) -> Iterator[Diagnosis]:
@@ -167,14 +193,17 @@ def _insane(marks: Marks, bars: Bars) -> Iterator[Diagnosis]:
 
 def _disagrees(found: Agreement, threshold: Threshold) -> Diagnosis:
     if threshold.value >= threshold.limit - 1e-9 and found.kappa.estimate >= 0.5:
-        return Diagnosis(
-            TOO_FEW,
-            "there are too few labels to tell it from guessing",
-            f"kappa could be as low as {found.kappa.low:.2f}",
-            "Label more items, above all of the rarer kind, and calibrate with resume=True.",
-        )
+        return _too_few(f"kappa could be as low as {found.kappa.low:.2f}")
+    if found.kappa.high < 0:
+        advice = "Check that the labels mean what the judge does: the first of answers= passes."
+        return Diagnosis("reversed", "it says the opposite of the labels", threshold.found, advice)
     settle = "Settle each of calibration.disagreements: ws.review(calibration)."
     if found.kappa.low <= 0:
         advice = "Ask a narrower question, or try a stronger model."
         return Diagnosis("guessing", "it does no better than guessing", threshold.found, advice)
     return Diagnosis("disagrees", "it disagrees with the labels too often", threshold.found, settle)
+
+
+def _too_few(evidence: str) -> Diagnosis:
+    advice = "Label more items, above all of the rarer kind, and calibrate with resume=True."
+    return Diagnosis(TOO_FEW, "there are too few labels to tell it from guessing", evidence, advice)

@@ -15,6 +15,7 @@ from nbeval.records.errors import InputError, listed
 from nbeval.records.item import Item
 from nbeval.records.judged import Answer
 from nbeval.records.labels import SIDES, Label, Labels, require_texts
+from nbeval.records.values import digest
 from nbeval.stats.agreement import clear_pairs
 from nbeval.stats.scores import Floats
 
@@ -163,12 +164,7 @@ def verdict_words(judge: Judge) -> list[str]:
 
 def exam_for(judge: Judge, labels: Labels, most_pairs: int, regraded: int, seed: int) -> Exam:
     current = labels.source.current()
-    anchors = {(anchor.item.output, *anchor.item.images) for anchor in judge.anchors}
-    given = [
-        label
-        for label in current
-        if not any((item.output, *item.images) in anchors for item in _items_of(label))
-    ]
+    given = [own for own in current if not any(_is_anchor(i, judge) for i in _items_of(own))]
     require_texts([item for label in given for item in _items_of(label)], labels.name)
     decided = [label for label in given if _takes_a_side(label, judge, labels)]
     items = sorted({i.key: i for own in decided for i in _items_of(own)}.values(), key=_by_key)
@@ -181,9 +177,18 @@ def exam_for(judge: Judge, labels: Labels, most_pairs: int, regraded: int, seed:
             f"The labels {labels.name!r}{aside} do not tell better from worse, so a judge with "
             "one answer could not fail them. Label some items of another kind."
         )
-    sample = np.random.default_rng(seed).permutation(len(items))[:regraded].tolist()
+    # By hash, so that more labels keep most of the sample, and the answers already paid for.
+    sample = sorted(range(len(items)), key=lambda i: digest(f"{seed} {items[i].key}"))[:regraded]
     counts = len(current) - len(given), len(given) - len(decided)
     return Exam(judge, labels, decided, items, rows, sample, seed, *counts)
+
+
+def _is_anchor(item: Item, judge: Judge) -> bool:
+    return any(
+        (item.output, *item.images) == (own.output, *own.images)
+        and (item.input == own.input or None in (item.input, own.input))
+        for own in (anchor.item for anchor in judge.anchors)
+    )
 
 
 def _by_key(item: Item) -> str:

@@ -49,6 +49,10 @@ class Judge:
         return f"<{self.kind} judge {self.name}, model={self.model.name!r}>"
 
     def __call__(self, output: object, case: Case | None = None, **fields: Any) -> Grade:
+        if not isinstance(case, Case | None):
+            raise InputError("Give what else the judge needs by name: judge(text, input=...).")
+        if "source" in fields:
+            fields.setdefault(self.source_field or "context", fields["source"])
         case = case or Case("this text", fields.pop("input", None), tags=fields)
         item = self.item_for(case).answered(to_output(output))
         asked = {d: loop.submit(ask(self.model, self.question(item, d))) for d in self.tasks}

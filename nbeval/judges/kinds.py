@@ -11,7 +11,7 @@ from nbeval.formats.files import read_text
 from nbeval.judges.judge import Judge
 from nbeval.judges.replies import Scale
 from nbeval.records.errors import InputError, clip, listed
-from nbeval.records.labels import Anchor
+from nbeval.records.labels import Anchor, best_first
 
 _SAME_MEANING = (
     "Does the output give the same answer as the reference? Other wording and further true "
@@ -136,7 +136,7 @@ def _judge(
         scale=scale,
         source_field=field,
         source_text=None if field else text,
-        anchors=tuple(anchors),
+        anchors=tuple(best_first(anchors)),
         pass_at=mark,
         show_checks=bool(show_checks),
         same_family=bool(same_family),

@@ -34,7 +34,9 @@ def guards(check: Check) -> bool:
     """Whether a pass speaks to what is said. A length or format check cannot clear a leak."""
     if check.apart:
         return False
-    return check.spec is None or check.name in ("expected", "fact") or _makes(check.spec, _GUARDS)
+    if check.spec is None:
+        return bool(check.asks_for)
+    return check.name in ("expected", "fact") or _makes(check.spec, _GUARDS)
 
 
 def held_back(grade: Grade, is_guarded: bool) -> Grade:

@@ -101,6 +101,8 @@ class Preference(Shown):
             "identical": "identical",
         }
         notes = [f"{by[own]:,} {words}" for own, words in how.items() if own in by]
+        if by.get("swap", 0) > by.get("judge", 0) and self.verdict == "within noise":
+            title, tone = f"The judge cannot tell {new} from {old}: most verdicts flip", "warn"
         notes = [f"Of these pairs: {'; '.join(notes)}."] * bool(notes)
         if len(errors):
             notes += [f"{count(len(errors), 'pair')} undecided, such as: {clip(errors[0], 160)}"]

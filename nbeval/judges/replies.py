@@ -10,7 +10,6 @@ from nbeval.records.values import to_text
 
 _VERDICT_KEYS = ("verdict", "pass", "passed", "score", "rating", "winner", "label", "answer")
 _REASON_KEYS = ("reason", "reasoning", "why", "explanation")
-_YES_NO = {"yes": 0, "true": 0, "pass": 0, "no": 1, "false": 1, "fail": 1}
 _THINKING = re.compile(r"(?s)\A\s*<think>.*?</think>")
 _OPENING = re.compile(
     r'\s*(?:```\w*\s*)?\{\s*"verdict"\s*:\s*("[^"]*"|[\w.-]+)\s*,(?:\s*"reason"\s*:\s*"?)?'
@@ -26,7 +25,7 @@ class Scale:
 
     choices: Sequence[str] = ()
     ends: tuple[int, int] = (0, 1)
-    is_pass_fail: bool = False  # Then true, yes and pass all mean the first choice.
+    is_pass_fail: bool = False  # Then "pass" means the first choice.
     unoffered: Sequence[str] = ()  # Verdicts that are understood though not asked for.
 
     def read(self, value: Any) -> str | float | None:
@@ -37,7 +36,8 @@ class Scale:
             return float(number[1]) if number and low <= float(number[1]) <= high else None
         known = {choice.casefold(): choice for choice in (*self.choices, *self.unoffered)}
         if self.is_pass_fail:
-            known = {word: self.choices[index] for word, index in _YES_NO.items()} | known
+            known = {"pass": self.choices[0], "fail": self.choices[1]} | known
+            text = text if text in known else {"true": "yes", "false": "no"}.get(text, text)
         return known.get(text.removeprefix("output "))
 
 
@@ -77,6 +77,9 @@ def _in_words(reply: str, scale: Scale, material: Sequence[str]) -> tuple[Any, s
 
 def _finding(found: dict[str, Any], scale: Scale) -> tuple[Any, str | None]:
     fields = {name.casefold(): value for name, value in found.items()}
+    for key in ("pass", "passed"):
+        if isinstance(fields.get(key), bool):
+            fields[key] = "pass" if fields[key] else "fail"
     verdict = next((fields[key] for key in _VERDICT_KEYS if key in fields), None)
     reason = next((to_text(fields[key]) for key in _REASON_KEYS if fields.get(key)), None)
     return None if verdict is None else scale.read(verdict), reason

@@ -28,6 +28,7 @@ class Settlement:
     ruling: Ruling
     reason: str | None
     corrected: Label | None
+    upheld: Label | None = None  # To put back, if an earlier ruling had changed it.
 
 
 def disagreements_of(marks: Marks) -> pl.DataFrame:
@@ -104,7 +105,8 @@ def settlement_of(
     if ruling == "rubric wrong":
         if value is not None:
             raise InputError("label= goes with 'label wrong'. If the rubric is wrong, it stands.")
-        return Settlement([name] if name in resting else ids, ruling, reason, None)
+        upheld = suspects[0] if len(keys) == 1 else None
+        return Settlement([name] if name in resting else ids, ruling, reason, None, upheld)
     if len(keys) > 1:
         names = (f"{own.item.id} ({own.dimension})".removesuffix(" ()") for own in suspects)
         raise InputError(

@@ -33,6 +33,9 @@ class Bars:
             if not is_default and not (isinstance(value, Real) and 0 <= float(value) <= most):
                 raise InputError(f"{name}={value!r} must be a number from 0 to {most}.")
 
+    def adjusted(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if value != getattr(Bars, name)}
+
     def agreement_for(self, marks: Marks) -> float:
         usual = 0.8 if marks.exam.is_paired else 0.85
         return usual if self.min_agreement is None else self.min_agreement
@@ -120,6 +123,8 @@ def _regrading(marks: Marks, bars: Bars) -> Threshold:
         return _aside("regrading", "the swap already asks twice")
     scores = marks.scores[list(marks.exam.regraded)]
     spreads = np.fmax.reduce(scores, axis=2) - np.fmin.reduce(scores, axis=2)
+    place, dimension = np.unravel_index(np.nan_to_num(spreads).argmax(), spreads.shape)
+    worst = f"{marks.exam.items[marks.exam.regraded[place]].id}, {list(judge.tasks)[dimension]}"
     spreads = spreads[(~np.isnan(scores)).sum(axis=2) > 1]
     if judge.scale.is_pass_fail:  # A verdict has no points, so the allowance is that of a swap.
         value, limit = _mean(spreads), bars.max_flips
@@ -129,6 +134,12 @@ def _regrading(marks: Marks, bars: Bars) -> Threshold:
         value = float(spreads.max()) / tenth_of(judge) if spreads.size else math.nan
         said = f"at most {value:.2g} in 10 apart, on {count(len(scores), 'item')} graded 3 times"
         limit, needs = bars.max_spread, f"allows {bars.max_spread:g}"
+        if value > limit + 1e-9:
+            over = int((spreads / tenth_of(judge) > limit + 1e-9).sum())
+            said = (
+                f"{over} of {spreads.size} scores moved too far, "
+                f"by up to {value:.2g} in 10 ({worst})"
+            )
     said = said if spreads.size else "no item got two readable verdicts"
     return Threshold("regrading", bool(value <= limit + 1e-9), value, limit, said, needs)
 

@@ -1,6 +1,7 @@
 """What was labelled, or is to be judged: from a run, a table, or folders of text and images."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,16 +21,27 @@ from nbeval.records.errors import InputError, listed
 from nbeval.records.item import Item, item_for
 from nbeval.records.output import restored, to_output
 from nbeval.records.run import Run
-from nbeval.records.values import to_text
+from nbeval.records.values import digest, to_text
 
 ITEM_COLUMNS: names.Aliases = {
     "id": ("case_id", *names.ID_NAMES, "item", "post_id", "draft_id", "slug"),
-    "output": ("text", "response", "answer", "completion", "content", "body", "actual_output"),
+    "output": (
+        "text",
+        "response",
+        "answer",
+        "completion",
+        "content",
+        "body",
+        "actual_output",
+        "prediction",
+        "generation",
+    ),
     "input": names.INPUT_NAMES,
 }
 # Where no column is surely the id, one of these is; where one is, these may be the text.
 _EITHER = ("post", "draft", "name", "title", "file")
 _TEXT_ENDINGS = (".txt", ".md", ".markdown")
+_FRONT_MATTER = re.compile(r"(?s)\A---\r?\n[\w-]+:.*?\n---(\r?\n|\Z)")
 MAX_FILES = 20_000
 
 
@@ -87,13 +99,18 @@ def items_in(sheet: Sheet, found: Mapping[str, str]) -> list[Item]:
         try:
             if own.get("id") is None and (output is None or "id" in found):
                 raise InputError("it has no id. Fill it in, or say which column has them.")
-            name = id_text(own["id"]) if "id" in found else id_from_input(output or "")
+            name = id_text(own["id"]) if "id" in found else id_for(output, own.get("input"))
             item = item_for(Case(name, own.get("input"), tags=rest))
             shown = images.to_images([_beside(beside, picture) for picture in pictures])
         except InputError as error:
             raise InputError(f"{sheet.origin.place(index)}: {error}") from None
         items.append(replace(item, output=output, images=shown, case_id=None))
     return items
+
+
+def id_for(output: str | None, given: Any) -> str:
+    """An id for an item that has none. Two inputs may well get the same output."""
+    return id_from_input(output or "") + ("" if given is None else f"-{digest(to_text(given))[:4]}")
 
 
 def items_of(run: Run, case_ids: Sequence[str] = ()) -> list[Item]:
@@ -136,6 +153,7 @@ def _in_folders(folders: Sequence[Path]) -> list[Item]:
         for parent, inner, found in os.walk(top):
             inner[:] = sorted(name for name in inner if not name.startswith("."))
             own = [Path(parent, name) for name in sorted(found) if not name.startswith(".")]
+            own = [f for f in own if f.stem.lower() != "readme" or f.parent != top]
             files += [(top, f) for f in own if f.suffix.lower() in _TEXT_ENDINGS + images.ENDINGS]
             if len(files) > MAX_FILES:
                 raise InputError(f"{top} has over {MAX_FILES:,} files. Give a smaller folder.")
@@ -152,8 +170,10 @@ def _in_folders(folders: Sequence[Path]) -> list[Item]:
         len(_texts(group)) <= 1 for group in by_folder.values()
     )
     groups = dict(by_stem)
-    if is_by_folder and sum(map(len, by_folder.values())) == len(files):
+    if is_by_folder:
         groups = defaultdict(list)
+        for file in (file for top, file in files if file.parent == top):
+            groups[id_text(file.stem)].append(file)
         for folder, group in by_folder.items():
             groups[id_text(folder.name)] += group
     return [_from_files(name, group) for name, group in groups.items()]
@@ -167,4 +187,6 @@ def _from_files(name: str, files: Sequence[Path]) -> Item:
     if len(texts := _texts(files)) > 1:
         raise InputError(f"{texts[0]} and {texts[1]} are both item {name!r}. Rename or remove one.")
     pictures = images.to_images([file for file in files if file not in texts])
-    return Item(name, read_text(texts[0]).strip() if texts else None, images=pictures)
+    # Front matter is where a post's bucket or numbers are noted, which a judge must not see.
+    text = _FRONT_MATTER.sub("", read_text(texts[0])).strip() if texts else None
+    return Item(name, text, images=pictures)

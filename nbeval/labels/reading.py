@@ -16,7 +16,7 @@ from nbeval.formats.numbers import refuse_first, to_numbers
 from nbeval.formats.sheet import Sheet
 from nbeval.formats.sources import Source, path_of, read_sheet
 from nbeval.labels import vocabulary
-from nbeval.labels.items import ITEM_COLUMNS, item_columns, items_in, items_of, read_items
+from nbeval.labels.items import ITEM_COLUMNS, id_for, item_columns, items_in, items_of, read_items
 from nbeval.records.errors import InputError, listed, suggest
 from nbeval.records.frames import to_column
 from nbeval.records.item import Item
@@ -31,8 +31,28 @@ LABEL_COLUMNS: names.Aliases = {
         *("pass", "passed", "winner", "preferred", "preference", "choice"),
     ),
     "reason": ("why", "note", "notes", "comment", "rationale", "critique", "explanation"),
-    "first": ("a", "left", "id_a", "a_id", "left_id", "first_id"),
-    "second": ("b", "right", "id_b", "b_id", "right_id", "second_id"),
+    "first": (
+        "a",
+        "left",
+        "id_a",
+        "a_id",
+        "left_id",
+        "first_id",
+        "output_a",
+        "response_a",
+        "text_a",
+    ),
+    "second": (
+        "b",
+        "right",
+        "id_b",
+        "b_id",
+        "right_id",
+        "second_id",
+        "output_b",
+        "response_b",
+        "text_b",
+    ),
     "dimension": ("criterion",),
     "trial": (),
     **ITEM_COLUMNS,
@@ -58,6 +78,10 @@ def read_labels(
     columns: Mapping[str, Any] | None,
     order: Sequence[str] | None,
 ) -> Read:
+    if not isinstance(columns, Mapping | None):
+        raise InputError("columns= maps our names to yours, as in {'label': 'Verdict'}.")
+    if name is not None and not (isinstance(name, str) and name.strip()):
+        raise InputError(f"name={name!r} must be text, such as 'posts'.")
     several = list(own) if isinstance(own := (columns or {}).get("label"), list | tuple) else []
     mapped = {ours: to for ours, to in (columns or {}).items() if not (several and ours == "label")}
     known = names.known_names(LABEL_COLUMNS, mapped) | {"post", "draft"}
@@ -85,7 +109,10 @@ def read_labels(
         values = {d: _sides(own, sheet, found) for d, own in cells.items()}
     elif several or (order is None and vocabulary.are_scores(cells[""], sheet.origin)):
         kind, choices = "score", ()
-        values = {d: to_numbers(own, sheet.origin).cast(pl.String) for d, own in cells.items()}
+        values = {
+            d: to_numbers(vocabulary.without_scale(own), sheet.origin).cast(pl.String)
+            for d, own in cells.items()
+        }
     else:
         kind, choices, words = vocabulary.words_of(cells[""], order, sheet.origin)
         values = {"": words}
@@ -143,6 +170,10 @@ class _Finder:
                 "Name it, as in columns={'id': 'Post'}."
             )
         self._folded = {name.casefold(): name for name in self._by_id or ()}
+        sides = [found[side] for side in ("first", "second") if self.is_paired]
+        self._holds_texts = any(
+            " " in (_text(row.get(c)) or "") for row in sheet.rows for c in sides
+        )
         self._own: dict[int, Item] = {}
         if items is None and not self.is_paired:
             used = [i for i, row in enumerate(sheet.rows) if any(map(_text, row.values()))]
@@ -160,7 +191,10 @@ class _Finder:
             raise InputError(f"{place}: {self._found[ours]} is empty. Fill it in, or drop the row.")
         name = id_text(cell)
         if self._by_id is None:
-            return Item(name)
+            if not self._holds_texts:
+                return Item(name)
+            given = row.get(self._found.get("input", ""))
+            return Item(id_for(to_text(cell), given), to_text(cell), given)
         if _text(trial := row.get(self._found.get("trial", ""))) is not None:
             name = f"{name}#{id_text(trial)}"
         bare = re.sub(r"(?i)\.(txt|md|markdown|png|jpe?g|gif|webp)$", "", name)

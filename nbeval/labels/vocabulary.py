@@ -20,9 +20,16 @@ _LADDERS: tuple[tuple[str, ...], ...] = (
 _RANKED_NAMES = ("bucket", "tier", "rank")
 
 
+def without_scale(cells: pl.Series) -> pl.Series:
+    """Scores such as 4/5 as their first number, where all are out of the same."""
+    out_of = r"\s*/\s*(\d+)\s*$"
+    is_uniform = cells.dtype == pl.String and cells.str.extract(out_of).drop_nulls().n_unique() == 1
+    return cells.str.replace(out_of, "") if is_uniform else cells
+
+
 def are_scores(cells: pl.Series, origin: Origin) -> bool:
-    words = _words(cells).drop_nulls()
-    if words.is_empty() or words.str.contains(r"^[-+]?[\d.,]+ ?%?$").mean() <= 0.5:  # type: ignore[operator]
+    words = _words(without_scale(cells)).drop_nulls()
+    if words.is_empty() or words.str.contains(r"^[-+]?[\d.,]+(e[-+]?\d+)? ?%?$").mean() <= 0.5:  # type: ignore[operator]
         return False
     if plain_name(cells.name) in _RANKED_NAMES:
         raise InputError(

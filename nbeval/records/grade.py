@@ -38,6 +38,7 @@ PASS = Grade("pass", 1.0)
 NOT_ASKED = Grade("skipped")
 
 
+PERSON = "person"  # The check that a person's labels make.
 # How the reason begins where a judge may not have the last word, before and after a review.
 AWAITS_PERSON, BY_PERSON = "awaits a person", "decided by a person"
 

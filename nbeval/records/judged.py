@@ -22,7 +22,7 @@ class Answer:
     model: str | None = None  # The version that the provider reported.
     spent: Mapping[str, float] = field(default_factory=dict)  # What is known of `SPENT`.
     error: str | None = None  # Why the call itself failed.
-    asked: str = ""  # A hash of the judge's version and the question.
+    asked: str = ""  # A hash of the model, its settings and the question.
 
 
 def total_spent(parts: Iterable[Mapping[str, Any]]) -> dict[str, float]:

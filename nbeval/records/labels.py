@@ -37,6 +37,7 @@ class Anchor:
 
     item: Item
     bucket: str
+    place: int  # Of its bucket, the best being 0.
     reason: str | None = None
 
 
@@ -88,8 +89,8 @@ class Labels(Shown):
         firsts = {label.value: label for label in reversed(labels)}
         chosen = [by_id[str(one)] for one in dict.fromkeys(ids)] or list(firsts.values())
         require_texts([label.item for label in chosen], self.name)
-        chosen.sort(key=lambda label: self.choices.index(label.value))
-        return [Anchor(label.item, label.value, label.reason) for label in chosen]
+        anchors = [Anchor(c.item, c.value, self.choices.index(c.value), c.reason) for c in chosen]
+        return best_first(anchors)
 
     def rank(self, value: str) -> float:
         """A label as a number, higher being better."""
@@ -102,6 +103,10 @@ class Labels(Shown):
 
     def _card(self) -> Renderable:
         return self._describe(self)
+
+
+def best_first(anchors: Sequence[Anchor]) -> list[Anchor]:
+    return sorted(anchors, key=lambda anchor: (anchor.place, anchor.item.key))
 
 
 def require_texts(items: Sequence[Item], name: str) -> None:

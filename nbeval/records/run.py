@@ -62,10 +62,17 @@ class RunRecord:
     apart: Sequence[str] = ()  # The checks that are kept out of the trials' scores.
     components: Mapping[str, str] = field(default_factory=dict)  # What a check is aimed at.
     tags_read: Sequence[str] = ()  # By its checks.
-    # For each check that is a judge: its name, version, model, scale and `same_family`.
+    # For each check that is a judge: its name, version, model, `decides` and `same_family`.
     judges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # The name and type of each further column that a loaded run brought along.
     extras: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trust:
+    standing: Standing
+    adjusted: Mapping[str, float] = field(default_factory=dict)  # The thresholds it passed with.
+    failures: int = 0  # Of this same version.
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class RunTables:
     # `case_id`, `input`, `key` and a column for each tag. None for a run with no golden set.
     cases: pl.DataFrame | None
     # How far each of its judges is trusted today, by the check's name.
-    standings: Mapping[str, Standing] = field(default_factory=dict)
+    standings: Mapping[str, Trust] = field(default_factory=dict)
 
 
 class RunSource(Protocol):

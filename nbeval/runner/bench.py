@@ -1,7 +1,7 @@
 """What a workspace does with judges outside a run: calibrate, freeze, prefer and pick."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -47,6 +47,9 @@ class _Desk:
     names: Mapping[str, str]  # Of the judge, its version and the labels.
 
     def settle(self, settlement: Settlement) -> None:
+        rulings = self.rulings() if settlement.upheld else {}
+        if settlement.upheld and any(rulings.get(own) == "label wrong" for own in settlement.ids):
+            self.store.labels.add(self.labels, settlement.upheld, "settled")
         if settlement.corrected:
             self.store.labels.add(self.labels, settlement.corrected, "settled")
         ruling = {"ruling": settlement.ruling, "reason": settlement.reason}
@@ -67,6 +70,8 @@ def calibrate(
     require_stranger(seat.judge, _authors(exam.items))
     earlier = store.judges.calibrations(judge=seat.judge.name, version=seat.version)
     hearing = hear(store, seat, "calibrating", exam.questions(), limits, resume)
+    for reported in {answer.model for answer in hearing.answers.by_key.values()}:
+        require_stranger(seat.judge, _authors(exam.items), reported)
     marks, drift = Marks(exam, hearing.answers), None
     frozen = [row for row in earlier if row["frozen_at"] and row["run_id"] != hearing.run_id]
     if frozen:
@@ -80,7 +85,7 @@ def calibrate(
         names
         | {"outcome": result.outcome, "finding": next((d.finding for d in result.diagnoses), None)}
         | {"agreement": accuracy.estimate, "low": accuracy.low, "high": accuracy.high}
-        | {"kappa": result.agreement.kappa.estimate, "thresholds": to_json(asdict(bars))}
+        | {"kappa": result.agreement.kappa.estimate, "thresholds": to_json(bars.adjusted())}
         | {"run_id": hearing.run_id}
     )
     return result
@@ -128,8 +133,9 @@ def prefer(
     pairing = pair([trials_of(run, run.name, "case_id") for run in runs])
     sides = [_by_case(run, trials) for run in runs]
     seat.admit(_authors([item for side in sides for own in side.values() for item in own if item]))
+    apart = {name for run in runs for name in run.record.apart}
     matches = [
-        Match(case_id, trial, old, new, (_failed(old, runs[0]), _failed(new, runs[1])))
+        Match(case_id, trial, old, new, _failures(old, new, apart))
         for case_id in pairing.ids
         for trial, (old, new) in enumerate(
             zip(*(side.get(case_id, [None]) for side in sides), strict=False)
@@ -173,7 +179,7 @@ def pick(
 
 
 def _trust_and_bill(seat: Seat, answers: Answers) -> list[str]:
-    return [trust_note(seat.summary(), seat.standing), *judges_bill(answers.bill())]
+    return [trust_note(seat.summary(), seat.trust), *judges_bill(answers.bill())]
 
 
 def _authors(items: Sequence[Item]) -> set[str]:
@@ -189,6 +195,9 @@ def _by_case(run: Run, most: int) -> dict[str, list[Item | None]]:
     return {case_id: own[:most] for case_id, own in found.items()}
 
 
-def _failed(item: Item | None, run: Run) -> str | None:
-    failures = (name for name, status, *_ in (item.checks if item else ()) if status == "fail")
-    return next((name for name in failures if name not in run.record.apart), None)
+def _failures(old: Item | None, new: Item | None, apart: set[str]) -> tuple[str | None, str | None]:
+    """The first check that each failed, among those that both faced."""
+    found = [{name: status for name, status, *_ in (i.checks if i else ())} for i in (old, new)]
+    shared = [name for name in found[0] if name in found[1] and name not in apart]
+    first, second = (next((n for n in shared if own[n] == "fail"), None) for own in found)
+    return first, second

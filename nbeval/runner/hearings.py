@@ -36,13 +36,14 @@ def hear(
 ) -> Hearing:
     """Each question comes with the number of its asking. One that occurs twice is asked once."""
     judge, wanted = seat.judge, {(question.key, turn): question for question, turn in asked}
-    name = f"{purpose} {judge.name} {seat.version}"
+    name = f"{purpose} {judge.name} {seat.model_version}"
     last = store.judgings_named(name)[-1:] if resume else []
     first = (last[0].parent or last[0].run_id) if last else None
     # Answers that are taken over cost nothing this time.
     earlier = answers_of(store, first) if first else {}
     known = {key: replace(answer, spent={}) for key, answer in earlier.items()}
     jobs = [Job(Case(key, key), turn) for key, turn in wanted if (key, turn) not in known]
+    seat.enrol()
     if first and not jobs:
         return Hearing(Answers(known), first)
     questions = {key: question for (key, _), question in wanted.items()}
@@ -52,7 +53,6 @@ def hear(
         usage = {name: found.spent.get(name) for name in ("input_tokens", "output_tokens", "cost")}
         return Output(to_json(found), **usage)  # type: ignore[arg-type]
 
-    seat.enrol()
     fresh = new_record(name, "judging", parent=first, judges={judge.name: seat.summary()})
     record = store.add_run(fresh, None)
     engine = Engine(Task(answer, 0), dict.fromkeys(questions, Suite((), [])), seat.secrets, limits)

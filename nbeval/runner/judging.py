@@ -81,11 +81,15 @@ class Panel:
                 return {"": Grade("error", None, str(error))}
             asked = f"{self._versions[check.name]} {question.key}"
             # A verdict that was paid for stands: asking again would re-roll it.
-            answer = stored.get(name, Answer())
-            if answer.asked != asked or answer.verdict is None:
+            paid = (
+                own for own in stored.values() if own.asked == asked and own.verdict is not None
+            )
+            if (answer := next(paid, None)) is None:
                 answer = cleaned(replace(await ask(judge, question), asked=asked), self._secrets)
                 entry["judged"] = with_answer(entry.get("judged"), name, answer)
                 keep()
+            elif stored.get(name) is not answer:
+                entry["judged"] = with_answer(entry["judged"], name, replace(answer, spent={}))
             require_stranger(judge, [author], answer.model)
             answers[dimension] = answer
         return judge.grades(answers)

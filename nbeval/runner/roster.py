@@ -11,7 +11,7 @@ from nbeval.judges.families import require_stranger
 from nbeval.judges.judge import Judge
 from nbeval.records.errors import InputError, listed
 from nbeval.records.fingerprint import Fingerprint
-from nbeval.records.run import Standing
+from nbeval.records.run import Trust
 from nbeval.records.values import to_json, to_plain
 from nbeval.runner.provenance import drift
 from nbeval.runner.reads import Reads
@@ -38,15 +38,25 @@ class Seat:
         self.fingerprint = self._known.get(self.version, now)
 
     @property
-    def standing(self) -> Standing:
-        return self._judges.standing(self.judge.name, self.version)
+    def model_version(self) -> str:
+        """A hash of its model and settings alone. An answer rests on that and the question."""
+        asking = ("prompt", "source", "anchors", "pass_at", "show_checks")
+        own = tuple(f"judge.{name}" for name in asking)
+        parts = {
+            label: p for label, p in self.fingerprint.parts.items() if not label.startswith(own)
+        }
+        return Fingerprint(parts).digest
+
+    @property
+    def trust(self) -> Trust:
+        return self._judges.trust(self.judge.name, self.version)
 
     def admit(self, authors: Iterable[Any]) -> "Seat":
         """Refuse a judge that may not grade these authors' outputs."""
         require_stranger(self.judge, authors)
         name = self.judge.name
         frozen = [row for row in self._judges.calibrations(judge=name) if row["frozen_at"]]
-        if frozen and self.standing in ("uncalibrated", "failed"):
+        if frozen and self.trust.standing in ("uncalibrated", "failed"):
             changes = self._known[frozen[-1]["version"]].differences(self.fingerprint)
             changed = listed(change.removeprefix("judge.") for change in changes)
             cause = f"its {changed} changed" if changes else "it failed a recheck"
@@ -76,4 +86,4 @@ class Seat:
         """What a run records of it."""
         judge = self.judge
         own = {"judge": judge.name, "version": self.version, "model": judge.model.name}
-        return own | {"ends": list(judge.scale.ends), "same_family": judge.same_family}
+        return own | {"decides": judge.decides, "same_family": judge.same_family}

@@ -122,7 +122,7 @@ def _panel(store: Store, setup: Setup) -> Panel | None:
         label.item.content: by_person(label.value, label.reason)
         for label in store.labels.current(RESTRICTED)
     }
-    versions = {name: seat.version for name, seat in setup.seats.items()}
+    versions = {name: seat.model_version for name, seat in setup.seats.items()}
     return Panel(versions, decided, setup.provenance.secrets)
 
 

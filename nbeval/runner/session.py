@@ -86,6 +86,9 @@ class Session:
         if golden is None and recipe.checks:
             golden = self._golden(name, stored.cases_in(loaded.trials))
         setup = None if golden is None else Setup(self._store, golden, recipe, Limits())
+        if setup and "model" in loaded.trials.columns:
+            for seat in setup.seats.values():
+                seat.admit(loaded.trials["model"].unique())
         return self.opened(stored.load(self._store, record, loaded, setup), recipe)
 
     def regrade(

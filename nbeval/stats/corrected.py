@@ -12,7 +12,7 @@ from nbeval.stats.scores import Floats
 _DRAWS = 4000
 _MAX_GROUPS = 400
 # Pseudo-cases: a few labels cannot show that the judge is never wrong at either end.
-_MISJUDGED, _WELL_JUDGED = 0.5, 0.25
+_MISJUDGED = 0.5
 
 
 def corrected_mean(
@@ -25,13 +25,18 @@ def corrected_mean(
     estimate = float(_estimates(rows, sizes[None], sizes[None], others, other_sizes[None])[0])
     judged = np.append(labelled[:, 1:], unlabelled)
     (low, high), least, most = ends, judged.min(), judged.max()
-    pseudo = [[high, least, 0], [low, most, 0], [low, least, 0], [high, most, 0]]
+    pseudo = [[high, least, 0], [low, most, 0]]
     rng = np.random.default_rng(0)
-    shapes = np.append(sizes, [_MISJUDGED] * 2 + [_WELL_JUDGED] * 2)
+    shapes = np.append(sizes, [_MISJUDGED] * 2)
     weights = rng.standard_gamma(shapes, (_DRAWS, shapes.size))
     real = weights * (np.arange(shapes.size) < sizes.size)
     rest = rng.standard_gamma(other_sizes, (_DRAWS, other_sizes.size))
-    draws = _estimates(np.vstack([rows, pseudo]), weights, real, others, rest).clip(low, high)
+    draws = _estimates(np.vstack([rows, pseudo]), weights, real, others, rest)
+    # Fitting a mean and a slope uses up two cases' worth of whatever the judge does not explain.
+    spread = np.cov(labelled[:, :2].T)
+    unexplained = 1 - spread[0, 1] ** 2 / max(spread[0, 0] * spread[1, 1], 1e-24)
+    widening = np.sqrt(1 + 2 * unexplained / (len(labelled) - 2))
+    draws = (estimate + (draws - estimate) * widening).clip(low, high)
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
     estimate = min(max(estimate, low), high)
     return Interval(estimate, min(float(lower), estimate), max(float(upper), estimate), level)

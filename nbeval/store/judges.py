@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nbeval.records.run import Standing
+import orjson
+
+from nbeval.records.run import Standing, Trust
 from nbeval.store.database import Database
 from nbeval.store.rows import Row, append, next_number, now, select
 
@@ -21,8 +23,15 @@ class JudgeStore:
     def settlements(self, **equal: str) -> list[Row]:
         return self._select("settlements", "created_at", **equal)
 
-    def standing(self, judge: str, version: str) -> Standing:
-        return standing_of(self.calibrations(judge=judge, version=version))
+    def trust(self, judge: str, version: str) -> Trust:
+        own = self.calibrations(judge=judge, version=version)
+        passes = [row for row in own if row["outcome"] == "passed"]
+        failures = {row["run_id"] for row in own if row["outcome"] == "failed"}
+        # A failure that was recounted into a pass, once labels were corrected, is not held against
+        # it.
+        failures -= {row["run_id"] for row in passes}
+        adjusted = orjson.loads(passes[-1]["thresholds"]) if passes else {}
+        return Trust(standing_of(own), adjusted, len(failures))
 
     def add_version(self, row: Mapping[str, Any]) -> None:
         with self._database.writing() as connection:

@@ -113,7 +113,7 @@ MIGRATIONS = [
         low DOUBLE,
         high DOUBLE,
         kappa DOUBLE,
-        thresholds TEXT NOT NULL,
+        thresholds TEXT NOT NULL,  -- Those that were adjusted.
         run_id INTEGER NOT NULL,  -- The first of the runs that hold the judge's answers.
         created_at TIMESTAMP NOT NULL,
         frozen_at TIMESTAMP,

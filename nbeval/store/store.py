@@ -110,7 +110,7 @@ class Store:
             order = (trials if known is None else known)["case_id"].unique(maintain_order=True)
             trials, grades = _in_order(trials, order), _in_order(grades, order)
         standings = {
-            check: self.judges.standing(judge["judge"], judge["version"])
+            check: self.judges.trust(judge["judge"], judge["version"])
             for check, judge in record.judges.items()
         }
         return RunTables(trials, grades, known, standings)
