@@ -4,6 +4,7 @@ from nbeval import checks, judges
 from nbeval.analysis.agreement import Agreement, agreement
 from nbeval.analysis.compare import Comparison, compare
 from nbeval.analysis.corrected import corrected
+from nbeval.analysis.correlate import correlate
 from nbeval.analysis.noise import Noise, noise
 from nbeval.analysis.rank import Ranking, rank
 from nbeval.calls.prompts import prompt
@@ -33,6 +34,7 @@ __all__ = [
     "checks",
     "compare",
     "corrected",
+    "correlate",
     "judges",
     "noise",
     "prompt",

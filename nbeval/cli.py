@@ -97,6 +97,29 @@ def report(
     print(f"Wrote {change.to_html(output)}.")
 
 
+@app.command()
+def engagement(
+    file: Annotated[Path, typer.Argument(help="An analytics export.")],
+    workspace: Stored = _WORKSPACE,
+    run: Annotated[str | None, typer.Option(help="Look for the posts in this run only.")] = None,
+    observed_at: Annotated[
+        str | None, typer.Option(help="When it was exported, if no column says: a date, or today.")
+    ] = None,
+    column: Mapped = None,
+    dayfirst: Annotated[
+        bool | None, typer.Option("--dayfirst/--monthfirst", help="How to read 01/02/2026.")
+    ] = None,
+    at_days: Annotated[float, typer.Option(help="The age at which posts are compared.")] = 7,
+) -> None:
+    """Write an export's numbers back to the published outputs, and list the posts still due."""
+    if not workspace.is_file():
+        raise InputError(f"There is no {workspace}. Give the workspace with --workspace.")
+    ws = nb.Workspace(workspace)
+    options = {"observed_at": observed_at, "columns": _columns(column or []), "dayfirst": dayfirst}
+    print(ws.record_engagement(file, run=run, **options))  # type: ignore[arg-type]
+    print(ws.engagement(run, at_days=at_days))
+
+
 def _columns(mapped: list[str]) -> dict[str, str]:
     if wrong := [pair for pair in mapped if "=" not in pair]:
         raise InputError(f"--column {wrong[0]} must be OURS=THEIRS, as in --column score=grade.")

@@ -2,14 +2,19 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
 from nbeval.analysis.charts import Chart
 from nbeval.analysis.compare import Comparison
 from nbeval.analysis.history import judges_chart, runs_chart
+from nbeval.analysis.posts import Engagement
 from nbeval.analysis.retest import Retest
 from nbeval.checks.suite import Checks
+from nbeval.engagement import recording
+from nbeval.engagement.exports import read_export
+from nbeval.engagement.joining import engagement_of
 from nbeval.formats.columns import Columns
 from nbeval.formats.sources import Source
 from nbeval.golden.reading import CaseColumns, load_golden
@@ -259,7 +264,7 @@ class Workspace:
     ) -> Preference:
         """Have a pairwise judge choose between two runs' outputs, for `trials` of each case."""
         require_whole("trials", trials, 1)
-        runs = [self._session.opened(self._session.own(run)) for run in (baseline, candidate)]
+        runs = [self._run(baseline), self._run(candidate)]
         limits = Limits(concurrency, timeout, retries)
         return bench.prefer(self._store, Seat(self._store, judge), runs, trials, limits, resume)
 
@@ -283,6 +288,51 @@ class Workspace:
             self._store, self._session, seat, read_items(drafts), name, limits, resume
         )
 
+    def mark_published(
+        self,
+        source: Run | Pick,
+        case_id: str | None = None,
+        *,
+        trial: int | None = None,
+        post: str | int | Sequence[str] | None = None,
+        at: str | date = "now",
+    ) -> None:
+        """Note which output was published: a case of a run, or by default the winner of a pick.
+
+        `post` is its id or URL, or a list of both, by which an export's rows will find it.
+        """
+        if isinstance(source, Pick):
+            case_id, source = source.winner if case_id is None else case_id, source.run
+        recording.mark_published(
+            self._store.engagement, self._run(source), case_id, trial, post, at
+        )
+
+    def record_engagement(
+        self,
+        source: Source,
+        *,
+        run: Run | str | None = None,
+        observed_at: str | date | None = None,
+        columns: Columns | None = None,
+        dayfirst: bool | None = None,
+    ) -> recording.Recorded:
+        """Store a snapshot of published outputs' numbers, from a frame or an analytics export.
+
+        Args:
+            run: Look for the outputs in this run only.
+            observed_at: When the numbers were read, if no column says so.
+            columns: Our names to yours; any other name renames a metric.
+            dayfirst: Whether 01/02/2026 is in February, where no date in the file settles it.
+        """
+        export = read_export(source, columns, observed_at, dayfirst)
+        only = None if run is None else self._run(run)
+        return recording.record(self._store.engagement, export, only, self._frames)
+
+    def engagement(self, run: Run | str | None = None, *, at_days: float = 7) -> Engagement:
+        """Each published output with its scores, its label and its first snapshot from that age."""
+        only = None if run is None else self._run(run)
+        return engagement_of(self._store, only, at_days, self._frames)
+
     def runs(self) -> Frame:
         """The history: a row for each run, oldest first."""
         return to_frame(self._store.history(), self._frames)
@@ -303,6 +353,9 @@ class Workspace:
     def __getitem__(self, key: str | tuple[str, int]) -> Run:
         """`ws["v1"]` is the newest run of that name, and `ws["v1", -2]` the one before."""
         return self._session.named(*(key if isinstance(key, tuple) else (str(key), -1)))
+
+    def _run(self, run: Run | str) -> Run:
+        return self[run] if isinstance(run, str) else self._session.opened(self._session.own(run))
 
     def __contains__(self, name: str) -> bool:
         return bool(self._store.runs_named(name))

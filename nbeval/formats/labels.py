@@ -6,6 +6,13 @@ from nbeval.formats.ids import id_column
 
 YES = ("true", "yes", "y", "pass", "passed", "1")
 NO = ("false", "no", "n", "fail", "failed", "0")
+# The usual names for buckets, each set best first.
+LADDERS: tuple[tuple[str, ...], ...] = (
+    ("top", "middle", "mid", "bottom"),
+    ("high", "medium", "mid", "low"),
+    ("best", "excellent", "great", "good", "ok", "okay", "average", "fair", "poor", "bad", "worst"),
+    ("strong", "medium", "weak"),
+)
 
 
 def label_column(labels: pl.Series) -> pl.Series:

@@ -8,7 +8,8 @@ from nbeval.records.errors import InputError, clip
 _WORDS = dict.fromkeys(["true", "pass", "passed", "yes", "correct"], "1") | dict.fromkeys(
     ["false", "fail", "failed", "no", "incorrect"], "0"
 )
-MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"]
+_FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9}
+MISSING = ["", "--", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"]
 
 # With a decimal point, and with a decimal comma. "1,250" and "1.250" fit both.
 _POINT = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})?(\.\d*)?(e[-+]?\d+)?$"
@@ -36,6 +37,11 @@ def _parsed(column: pl.Series, origin: Origin, whole: bool) -> pl.Series:
     text = text.set(text.is_in(MISSING).fill_null(False), None)
     percent = text.str.ends_with("%").fill_null(False)
     text = text.str.replace_all("−", "-").str.replace_all(r"[\s'’$€£%]", "")
+    short = r"(\d)([kmb])$" if whole else r"(\d)(k)$"  # Elsewhere, 5m may be minutes.
+    factors = text.str.extract(short, 2).replace_strict(_FACTORS, default=1.0)
+    text = text.str.replace(short, "${1}")
+    # In 1.250K or 1.250% the point cannot be told to part thousands.
+    whole = whole and not (((factors > 1) | percent) & text.str.contains("[.,]")).any()
     point, comma = text.str.contains(_POINT), text.str.contains(_COMMA)
     advice = "is not a number. Write a number, true or false, or leave it empty"
     refuse_first(column, ~(point | comma) | ~text.str.contains(r"\d"), origin, advice)
@@ -51,6 +57,7 @@ def _parsed(column: pl.Series, origin: Origin, whole: bool) -> pl.Series:
         refuse_first(column, ~comma, origin, advice)
         text = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
     numbers = text.cast(pl.Float64)
+    numbers = (numbers * factors).round(3).zip_with(factors > 1, numbers)
     return (numbers / 100).zip_with(percent, numbers)
 
 

@@ -49,7 +49,7 @@ class Pick(Shown):
             )
             for name, bucket, score, why in columns
         ]
-        step = "When you publish it, note where, so that its numbers can be written back."
+        step = "When you publish it, note where: ws.mark_published(pick, post=url)."
         return Card(
             title=f"The pick of {count(len(rows), 'draft')}"
             if self.winner

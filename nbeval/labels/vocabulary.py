@@ -5,18 +5,12 @@ from collections.abc import Sequence
 import polars as pl
 
 from nbeval.formats.columns import plain_name
-from nbeval.formats.labels import NO, YES, label_column
+from nbeval.formats.labels import LADDERS, NO, YES, label_column
 from nbeval.formats.numbers import MISSING, refuse_first
 from nbeval.formats.sheet import Origin
 from nbeval.records.errors import InputError, listed
 from nbeval.records.labels import PASS_FAIL, LabelKind
 
-_LADDERS: tuple[tuple[str, ...], ...] = (
-    ("top", "middle", "mid", "bottom"),
-    ("high", "medium", "mid", "low"),
-    ("best", "excellent", "great", "good", "ok", "okay", "average", "fair", "poor", "bad", "worst"),
-    ("strong", "medium", "weak"),
-)
 _RANKED_NAMES = ("bucket", "tier", "rank")
 
 
@@ -57,11 +51,11 @@ def words_of(
             (good, bad),
             words.replace(dict.fromkeys(YES, good) | dict.fromkeys(NO, bad)),
         )
-    for ladder in _LADDERS:
+    for ladder in LADDERS:
         if used <= set(ladder):
             words = words.replace({"okay": "ok"} | {"mid": ladder[1]})
             return "bucket", tuple(rung for rung in ladder if rung in set(words)), words
-    for ladder in (*_LADDERS, (*YES, *NO)):
+    for ladder in (*LADDERS, (*YES, *NO)):
         if words.is_in(ladder).sum() > words.count() / 2:  # Likelier a slip than a new word.
             _require_among(cells, words, [w for w in ladder if w in used], origin, "or give order=")
     if plain_name(cells.name) in _RANKED_NAMES:

@@ -64,6 +64,13 @@ class Bootstrap:
         low, high = min(new_cases.low, rerun.low), max(new_cases.high, rerun.high)
         return rerun, Interval(estimate, low, high, self.level)
 
+    def spread_of_sum(self, pulls: Floats) -> tuple[float, float]:
+        """How far below and above its own value a sum of independent `pulls` could land."""
+        rng = np.random.Generator(np.random.SFC64(self.seed))
+        total, _, expected = _weighted_sums(pulls, np.ones(pulls.size), self.resamples, rng)
+        found = self._interval(0.0, total - expected)
+        return found.low, found.high
+
     def _noise(self, residuals: list[Floats], unexplained: Floats, unseen: Floats) -> Floats:
         """Draws of the summed noise: what was measured, what could not be, and pseudo-flips."""
         rng = np.random.Generator(np.random.SFC64(self.seed))

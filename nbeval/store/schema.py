@@ -119,6 +119,23 @@ MIGRATIONS = [
         frozen_at TIMESTAMP,
         calibration_id BIGINT NOT NULL
     );
+    CREATE TABLE posts (
+        run_id INTEGER NOT NULL,
+        case_id TEXT NOT NULL,
+        trial BIGINT NOT NULL,
+        post TEXT,  -- Its id or URL.
+        published_at TIMESTAMP NOT NULL
+    );
+    CREATE TABLE engagement (
+        run_id INTEGER NOT NULL,
+        case_id TEXT NOT NULL,
+        trial BIGINT NOT NULL,
+        published_at TIMESTAMP NOT NULL,
+        observed_at TIMESTAMP NOT NULL,
+        metric TEXT NOT NULL,
+        value DOUBLE,
+        text TEXT  -- In place of a value, for a column such as the kind of post.
+    );
     CREATE TABLE settlements (
         judge TEXT NOT NULL,
         version TEXT NOT NULL,

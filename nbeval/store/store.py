@@ -15,6 +15,7 @@ from nbeval.records.errors import InputError
 from nbeval.records.run import SIDE_KINDS, RunKind, RunRecord, RunTables
 from nbeval.store import cases, journal, runs
 from nbeval.store.database import Database
+from nbeval.store.engagement import EngagementStore
 from nbeval.store.journal import Entry, Journal
 from nbeval.store.judges import JudgeStore
 from nbeval.store.labels import LabelStore
@@ -24,6 +25,7 @@ class Store:
     def __init__(self, path: Path | None) -> None:
         self._database = Database(path)
         self.labels, self.judges = LabelStore(self._database), JudgeStore(self._database)
+        self.engagement = EngagementStore(self._database)
         # A stored set never changes, so it need only be read once.
         self.cases_of = lru_cache(maxsize=2)(self._read_cases)
         self._case_columns = lru_cache(maxsize=8)(self._read_case_columns)
@@ -145,7 +147,7 @@ class Store:
         except duckdb.Error as error:
             raise InputError(
                 f"ws.sql could not run the query. It only reads, from tables such as cases, "
-                f"runs, trials, grades and labels. DuckDB said: {error}"
+                f"runs, trials, grades, labels and engagement. DuckDB said: {error}"
             ) from None
 
     @contextmanager

@@ -1,0 +1,55 @@
+"""From correlations to words: a score predicts an outcome, does not, or cannot yet be told."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from nbeval.analysis.pairs import Pair
+from nbeval.records.interval import Interval
+from nbeval.stats.bootstrap import Bootstrap
+from nbeval.stats.correlation import correlation
+from nbeval.stats.groups import holm
+
+Prediction: TypeAlias = Literal[
+    "predicts", "predicts the reverse", "does not predict", "cannot tell"
+]
+
+USEFUL = 0.3  # Below this, the better-scored of two posts wins under 60% of the time.
+
+
+@dataclass(frozen=True)
+class Finding:
+    pair: Pair
+    rho: Interval
+    p: float
+    verdict: Prediction
+
+
+@dataclass(frozen=True)
+class Study:
+    table: pl.DataFrame
+    findings: Sequence[Finding]  # Best supported first.
+    within: Sequence[str]
+    bootstrap: Bootstrap
+    drafts: pl.DataFrame | None  # The scores of what was not published.
+    notes: Sequence[str]
+
+
+def findings_of(pairs: Sequence[Pair], bootstrap: Bootstrap) -> list[Finding]:
+    found = [correlation("spearman", own.x, own.y, bootstrap, own.groups) for own in pairs]
+    survives = holm(np.array([own.p for own in found]), 1 - bootstrap.level)
+    findings = [
+        Finding(pair, own.interval, own.p, _verdict(own.interval, bool(is_sure)))
+        for pair, own, is_sure in zip(pairs, found, survives, strict=True)
+    ]
+    order = ("predicts", "predicts the reverse", "cannot tell", "does not predict")
+    return sorted(findings, key=lambda own: (order.index(own.verdict), own.p, -own.rho.estimate))
+
+
+def _verdict(rho: Interval, is_sure: bool) -> Prediction:
+    if is_sure and (rho.low > 0 or rho.high < 0):
+        return "predicts" if rho.low > 0 else "predicts the reverse"
+    return "does not predict" if rho.high < USEFUL else "cannot tell"

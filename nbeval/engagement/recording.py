@@ -1,0 +1,257 @@
+"""Attaching each row of an export to the very output that was published."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, TypeAlias
+from urllib.parse import parse_qsl, urlencode
+
+import polars as pl
+
+from nbeval.engagement.exports import KEYS, Export
+from nbeval.formats.dates import TIME, to_time
+from nbeval.formats.ids import id_text
+from nbeval.formats.sheet import Origin
+from nbeval.records.errors import InputError, clip, count, listed, suggest
+from nbeval.records.frames import Frame, FrameKind, to_frame
+from nbeval.records.run import Run
+from nbeval.records.shown import Shown
+from nbeval.store.engagement import POST, EngagementStore, Stored
+from nbeval.views.card import Card, Row, first_rows
+
+Post: TypeAlias = tuple[int, str, int]
+
+_POST_SCHEMA = {"run_id": pl.Int32, "case_id": pl.String, "trial": pl.Int64}
+_SNAPSHOT = [*POST, "observed_at"]
+_TRACKING = re.compile(r"utm_\w*|fbclid|gclid|igsh\w*|rcm|trk|ref|si|s|t")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Recorded(Shown):
+    """What became of each row of an export."""
+
+    added: int  # Snapshots.
+    unchanged: int
+    _left_out: pl.DataFrame
+    _label: str
+    _frames: FrameKind
+
+    @property
+    def left_out(self) -> Frame:
+        """Each row that was not stored: its `place`, its `post`, the `problem` and the `detail`."""
+        return to_frame(self._left_out, self._frames)
+
+    def _card(self) -> Card:
+        sections = [
+            first_rows(
+                problem.capitalize(),
+                [
+                    Row((place, clip(post, 60), detail), "warn")
+                    for place, post, _, detail in own.rows()
+                ],
+                10,
+            )
+            for (problem,), own in self._left_out.group_by("problem", maintain_order=True)
+        ]
+        counts = [f"{self.unchanged:,} already stored"] * bool(self.unchanged)
+        counts += [f"{count(len(self._left_out), 'row')} left out"] * bool(len(self._left_out))
+        mark = "Note which output each post was, with ws.mark_published(run, case_id, post=url)."
+        is_unplaced = self._left_out["problem"].is_in(["unmatched", "ambiguous"]).any()
+        return Card(
+            title=f"Engagement from {self._label}",
+            figure=f"{count(self.added, 'snapshot')} added",
+            tone="warn" if len(self._left_out) else "plain",
+            summary=", ".join(counts),
+            sections=sections,
+            next_steps=[*[mark] * is_unplaced, "Set it beside the scores: ws.engagement()."],
+        )
+
+
+def plain_reference(text: str) -> str:
+    """A post's id, or its URL without what differs from one share of it to the next.
+
+    >>> plain_reference("https://www.Example.org/p/7/?utm_source=feed&v=2#top")
+    'example.org/p/7?v=2'
+    """
+    url = re.fullmatch(
+        r"(?i)(?:https?://)?(?:www\.)?([\w.-]+\.\w+)(/[^?#]*)(?:\?([^#]*))?(#.*)?", text
+    )
+    if url is None:
+        return text
+    kept = [
+        (name, value) for name, value in parse_qsl(url[3] or "") if not _TRACKING.fullmatch(name)
+    ]
+    return url[1].lower() + url[2].rstrip("/") + (f"?{urlencode(sorted(kept))}" if kept else "")
+
+
+def mark_published(
+    store: EngagementStore,
+    run: Run,
+    case_id: str | None,
+    trial: int | None,
+    post: str | int | Sequence[str] | None,
+    at: str | date,
+) -> None:
+    ids = run.source.tables(False).trials["case_id"].unique().sort()
+    if case_id is None and len(ids) > 1:
+        raise InputError(
+            f"Run {run.name!r} has several cases. Say which was published: {listed(ids)}."
+        )
+    name = ids[0] if case_id is None else id_text(case_id)
+    outputs = store.outputs(pl.Series([name])).filter(run_id=run.id)
+    outputs = outputs if trial is None else outputs.filter(trial=trial)
+    found = outputs.select("first_run", "case_id", "first_trial").unique().rows()
+    if len(found) != 1:
+        cause = f"has no output for {name!r}" + (f" in trial {trial}." if trial else ".")
+        cause = f"has {len(found)} outputs for {name!r}. Say which with trial=." if found else cause
+        raise InputError(
+            f"Run {run.name!r} {cause} {suggest(name, ids) * (name not in ids)}".strip()
+        )
+    given = post if isinstance(post, list | tuple) else [post]
+    references = [own if own is None else plain_reference(id_text(own)) for own in given]
+    rows = [(*found[0], reference, to_time(at, "at")) for reference in references]
+
+    def choose(stored: Stored) -> Stored:
+        fresh = pl.DataFrame(rows, stored.posts.schema, orient="row")
+        for taken in stored.posts.join(fresh, "post").join(fresh, POST, how="anti").to_dicts():
+            raise InputError(
+                f"{taken['post']} is already noted as the post of {taken['case_id']!r} in run "
+                f"{taken['run_id']}. Check the id or URL."
+            )
+        # A cell that is run again must not move the date to today.
+        known = [*POST, "post"] if at == "now" else fresh.columns
+        fresh = fresh.join(stored.posts, known, how="anti", nulls_equal=True)
+        if at == "now" and len(earlier := stored.posts.join(fresh, POST, how="semi")):
+            fresh = fresh.with_columns(published_at=pl.lit(earlier["published_at"][-1], TIME))
+        return Stored(fresh, stored.snapshots.clear())
+
+    store.add(choose)
+
+
+def record(store: EngagementStore, export: Export, run: Run | None, frames: FrameKind) -> Recorded:
+    before, origin = store.read(), export.origin
+    matcher = _Matcher(store, export, before, run)
+    matches = [matcher.post_of(row) for row in export.keys.iter_rows(named=True)]
+    titles = export.keys.select(pl.coalesce(*KEYS, pl.lit("(empty)"))).to_series()
+    left_out = [
+        (origin.position(row), titles[row], *match)
+        for row, match in enumerate(matches)
+        if len(match) == 2
+    ]
+    rows = [(row, *match) for row, match in enumerate(matches) if len(match) == 3]
+    if not rows:
+        place, title, problem, detail = left_out[0]
+        raise InputError(
+            f"No row of {origin.label} could be placed. On {place}, {title!r} is {problem}: "
+            f"{detail}. Name the column of case ids with columns=, or note each post's id or URL "
+            "with ws.mark_published."
+        )
+    placed = pl.DataFrame(rows, {"row": pl.Int64, **_POST_SCHEMA}, orient="row")
+    placed = _dated(
+        placed.hstack(export.keys[placed["row"], ["published_at", "observed_at"]]), before, origin
+    )
+    values = _values(export).join(placed, "row")
+    _refuse_rivals(values, origin)
+    values, clashes = values.unique([*_SNAPSHOT, "metric"], keep="first", maintain_order=True), []
+
+    def choose(stored: Stored) -> Stored:
+        both = values.join(stored.snapshots, [*_SNAPSHOT, "metric"], suffix="_old")
+        differing = both.filter(pl.col("value") != pl.col("value_old")).unique("row", keep="first")
+        clashes.extend(differing.sort("row")["row", "metric", "value_old"].rows())
+        fresh = values.join(differing, "row", how="anti")
+        fresh = fresh.join(stored.snapshots, [*_SNAPSHOT, "metric"], how="anti")
+        return Stored(stored.posts.clear(), fresh.drop("row"))
+
+    added = store.add(choose).snapshots.n_unique(_SNAPSHOT)
+    left_out += [
+        (
+            origin.position(row),
+            titles[row],
+            "conflicting",
+            f"{metric} at that time is stored as {old:,g}",
+        )
+        for row, metric, old in clashes
+    ]
+    schema = dict.fromkeys(("place", "post", "problem", "detail"), pl.String)
+    return Recorded(
+        added=added,
+        unchanged=values.n_unique(_SNAPSHOT) - added - len(clashes),
+        _left_out=pl.DataFrame(left_out, schema, orient="row"),
+        _label=origin.label.replace("The ", "the "),
+        _frames=frames,
+    )
+
+
+class _Matcher:
+    def __init__(
+        self, store: EngagementStore, export: Export, known: Stored, run: Run | None
+    ) -> None:
+        self._noted = {row[3]: row[:3] for row in known.posts.drop_nulls("post").rows()}
+        self._marked = set(known.posts[POST].rows())
+        outputs = store.outputs(pl.concat([export.keys[name] for name in KEYS]))
+        self._trials: dict[str, list[Any]] = defaultdict(list)
+        for own in (outputs.filter(run_id=run.id) if run else outputs).sort("run_id").rows():
+            self._trials[own[1]].append(own)
+        self._where = f" in run {run.name!r}" if run else ""
+
+    def post_of(self, row: dict[str, Any]) -> Post | tuple[str, str]:
+        """The output, or else the problem and its detail."""
+        keys = [row[name] for name in KEYS if row[name] is not None]
+        noted = {self._noted[own] for own in map(plain_reference, keys) if own in self._noted}
+        if len(noted) > 1:
+            return "ambiguous", "its id and its URL were noted for different outputs"
+        trials = next((self._trials[key] for key in keys if key in self._trials), [])
+        trials = [t for t in trials if row["run"] in (None, t[3]) and row["trial"] in (None, t[2])]
+        found = {(first, case_id, trial): name for _, case_id, _, name, first, trial in trials}
+        # Only a note made at publishing settles it: an earlier week's post may have the same id.
+        chosen = noted or self._marked.intersection(found) or set(found)
+        if len(chosen) == 1:
+            return chosen.pop()
+        if not chosen:
+            return "unmatched", f"no case{self._where} or noted post has that id"
+        runs = listed(dict.fromkeys(found[post] for post in sorted(chosen)), 3)
+        return (
+            "ambiguous",
+            f"it could be any of {len(chosen)} outputs, in {runs}; give its run and trial",
+        )
+
+
+def _dated(placed: pl.DataFrame, known: Stored, origin: Origin) -> pl.DataFrame:
+    """Where the export does not say when a post went out, an earlier one or a note may."""
+    dates = pl.concat(
+        [own.select(*POST, "published_at") for own in (known.posts, known.snapshots, placed)]
+    )
+    dates = dates.drop_nulls().unique(POST, keep="last").rename({"published_at": "noted"})
+    placed = placed.join(dates, POST, how="left", maintain_order="left")
+    placed = placed.with_columns(pl.coalesce("published_at", "noted")).drop("noted")
+    for row in placed.filter(pl.col("published_at").is_null())["row"]:
+        raise InputError(
+            f"{origin.place(row)}: it is not known when this was published, and so how old it is. "
+            "Add that date, or name its column: columns={'published_at': 'Date'}."
+        )
+    return placed
+
+
+def _values(export: Export) -> pl.DataFrame:
+    """A row for each cell that has a number or a text."""
+    parts = [
+        column.to_frame(field)
+        .with_row_index("row")
+        .drop_nulls()
+        .with_columns(metric=pl.lit(column.name))
+        for table, field in ((export.metrics, "value"), (export.tags, "text"))
+        for column in table
+    ]
+    empty = pl.DataFrame(schema={"text": pl.String})
+    return pl.concat([*parts, empty], how="diagonal").cast({"row": pl.Int64})
+
+
+def _refuse_rivals(values: pl.DataFrame, origin: Origin) -> None:
+    same = values.group_by(*_SNAPSHOT, "metric").agg(pl.col("row").sort(), n=pl.n_unique("value"))
+    for rows in same.filter(pl.col("n") > 1).sort("row")["row"].head(1):
+        raise InputError(
+            f"{origin.place(rows[-1])}: this is the same post at the same time as on "
+            f"{origin.position(rows[0])}, with other numbers. Add the rows up, or keep one."
+        )
