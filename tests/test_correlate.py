@@ -69,7 +69,7 @@ def test_small_sets_are_covered_and_seldom_called():
 @pytest.mark.parametrize(
     ("n", "rho", "verdict", "words"),
     [
-        (60, 0.7, "predicts", "hook predicts likes over views"),
+        (60, 0.7, "predicts", "hook predicts likes per view"),
         (60, -0.7, "predicts the reverse", "goes with fewer"),
         (300, 0, "does not predict", "does not predict"),
         (14, 0.2, "cannot tell", "About 33 posts would show a correlation of 0.5"),
@@ -167,10 +167,9 @@ def test_surprises_go_to_review_or_a_golden_set_and_change_no_label(ws):
     assert odd[["case_id", "surprise", "tiebreak"]].sort_values("case_id").values.tolist() == [
         ["p0", "low score, high engagement; bottom bucket, high engagement", "middle"],
         ["p11", "high score, low engagement; top bucket, low engagement", "middle"],
-        ["p7", "engagement is like the next bucket's", "top"],
     ]
     assert len(labels.history) == 12
-    assert "0 of 3 decided" in repr(ws.review(odd, kind="bucket"))
+    assert "0 of 2 decided" in repr(ws.review(odd, kind="bucket"))
     assert {case.input for case in ws.load_cases(odd, name="surprises")} == set(odd["output"])
 
 

@@ -93,9 +93,7 @@ def title_of(finding: Finding, tried: int = 1) -> str:
 
 
 def _odds(tau: Interval) -> str:
-    return (
-        f"the higher-scored of two posts does better about {(1 + tau.estimate) / 2:.0%} of the time"
-    )
+    return f"the higher-scored post wins about {(1 + tau.estimate) / 2:.0%} of pairs"
 
 
 def _constant_card(study: Study, pair: Pair) -> Card:

@@ -43,7 +43,7 @@ class Pair:
 
     @property
     def measure(self) -> str:
-        return self.outcome + (f" over {self.exposure}" if self.exposure else "")
+        return self.outcome + (f" per {self.exposure.removesuffix('s')}" if self.exposure else "")
 
     @property
     def is_share(self) -> bool:

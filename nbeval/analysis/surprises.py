@@ -49,9 +49,8 @@ def surprises_of(table: pl.DataFrame, pair: Pair, level: float) -> pl.DataFrame:
     nudged = pl.Series(tiebreak.tolist(), dtype=pl.String)
     kinds = [pl.when(pl.Series(hits)).then(pl.lit(name)) for name, hits in findings.items()]
     surprise = pl.concat_str(kinds, separator="; ", ignore_nulls=True).replace("", None)
-    between = pl.when(nudged.is_not_null()).then(pl.lit("engagement is like the next bucket's"))
     found = table[pair.rows].with_columns(
-        surprise=pl.coalesce(surprise, between), score_percentile=judged, engagement_percentile=seen
+        surprise=surprise, score_percentile=judged, engagement_percentile=seen
     )
     found = found.with_columns(tiebreak=nudged) if order else found
     gap = (pl.col("score_percentile") - pl.col("engagement_percentile")).abs()

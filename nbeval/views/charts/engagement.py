@@ -40,7 +40,9 @@ def scatter_chart(
     x = alt.X("x:Q", title=None, scale=alt.Scale(zero=False, padding=16, nice=False)).axis(
         tickCount=8
     )
-    y = alt.Y("y:Q", title=None, scale=alt.Scale(zero=False, padding=8)).axis(tickCount=6)
+    y = alt.Y("y:Q", title=None, scale=alt.Scale(zero=False, padding=12, nice=False)).axis(
+        tickCount=6
+    )
     about = alt.LookupData(alt.NamedData("posts"), key="post", fields=["id", "text", "bucket"])
     each = chosen("points").transform_lookup(lookup="post", from_=about)
     looks = _by_bucket(buckets, {post["bucket"] for post in posts})
