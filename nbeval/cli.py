@@ -1,6 +1,7 @@
 """The command line."""
 
 import json
+import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -188,11 +189,18 @@ def _is_file(text: str) -> bool:
     return Path(text).is_file() or Path(text.rpartition("@")[0]).is_file()
 
 
+def _with_flags(message: str) -> str:
+    """Advice in the words of the command line."""
+    message = re.sub(r"columns=\{'(\w+)': '([^']+)'\}", r"--column '\1=\2'", message)
+    message = message.replace("dayfirst=True or False", "--dayfirst or --monthfirst")
+    return message.replace("observed_at=", "--observed-at ")
+
+
 def main() -> None:
     # A terminal that cannot show a character of an id must not cost the user the verdict.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except InputError as error:
-        print(f"nbeval: {error}", file=sys.stderr)
+        print(f"nbeval: {_with_flags(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -120,6 +120,13 @@ def test_a_rate_is_not_divided_twice():
     )
 
 
+def test_ties_mislead_neither_the_odds_nor_the_verdict():
+    split = pd.DataFrame({"hook": [0] * 12 + [1] * 48, "likes": range(100, 160)})
+    assert "wins 100% of pairs" in repr(by_rate(split, exposure=None))
+    lone = by_rate(split.assign(hook=[9] * 30 + [8] + [9] * 29), exposure=None)
+    assert lone.verdict == "cannot tell" and "may be saturated" in repr(lone)
+
+
 def test_a_narrowed_range_is_noted():
     table = made(200, 0.7)
     assert "top-scored" not in repr(by_rate(table.assign(likes=table.likes.mask(table.index < 99))))

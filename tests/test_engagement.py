@@ -84,7 +84,7 @@ def test_a_row_attaches_to_the_very_output(ws):
         ["bbb", 3, 9],
         ["c", 1, 5],
     ]
-    with pytest.raises(nb.InputError, match="already noted as the post of 'b'"):
+    with pytest.raises(nb.InputError, match="was noted as the post of 'b'"):
         ws.mark_published(run, "c", post="example.org/p/7")
 
 
@@ -154,7 +154,7 @@ def test_dates_in_any_usual_spelling(ws, run, write, published, observed):
     assert (row.published_at, row.age_days) == (pd.Timestamp("2026-09-01", tz="UTC"), 19)
 
 
-@given(st.dates(date(2001, 1, 1), date(2060, 1, 1)), st.integers(0, 40), st.booleans())
+@given(st.dates(date(2001, 1, 1), date(2026, 1, 1)), st.integers(0, 40), st.booleans())
 def test_day_and_month_are_never_swapped_in_silence(day, days, dayfirst):
     ws = nb.Workspace(":memory:")
     ws.load_run([{"case_id": "a", "score": 1}], name="posts")
@@ -198,6 +198,8 @@ def test_numbers_as_platforms_write_them(ws, run, write, cells, encoding):
         ({"published_at": "2026-10-01"}, "is after its numbers were read"),
         ({"published_at": None}, "item 2: it is not known when this was published"),
         ({"observed_at": None}, "give observed_at="),
+        ({"observed_at": "2062-09-20"}, "is in the future"),
+        ({"Aufrufe": "1.250"}, "could be a thousand times more or less"),
         ({"likes": "lots"}, "item 2: likes 'lots' is not a number"),
         ({"case_id": "cache-keys", "likes": "6"}, "item 2: this is the same post .* item 1"),
     ],
@@ -210,6 +212,48 @@ def test_a_bad_row_is_named_and_nothing_is_stored(ws, run, changes, message):
     assert ws.sql("from engagement").empty
 
 
+def test_a_date_or_url_that_contradicts_the_note_is_not_attached(ws):
+    for week in ("one", "two"):
+        run = ws.load_run([{"case_id": "a", "output": week}], name=week)
+    ws.mark_published(ws["one"], post="https://example.org/blog/first-post/", at="2026-05-01")
+    rows = [("2026-05-01", 10), ("2026-05-10", 999)] * 2
+    for day, likes in rows:
+        result = ws.record_engagement([ROW | {"case_id": "a", "published_at": day, "likes": likes}])
+        assert result.left_out.empty
+    assert ws.engagement().posts[["output", "likes"]].values.tolist() == [["one", 10], ["two", 999]]
+    with pytest.raises(nb.InputError, match="noted under another URL"):
+        ws.record_engagement(
+            [{"id": "a", "url": "example.org/about", "views": 1}], run="one", observed_at="now"
+        )
+    ws.record_engagement(
+        [{"Page path": "/blog/first-post", "views": 7}], observed_at="2026-09-20 00:05"
+    )
+    ws.mark_published(run, at="2026-05-11")
+    assert stored(ws, "views")[0] == 7 and stored(ws, "published_at")[1].day == 11
+
+
+def test_a_stale_file_is_not_taken_for_todays(ws, run):
+    row = {"case_id": "cache-keys", "published_at": "2026-09-01 09:00", "likes": 5}
+    assert [
+        ws.record_engagement([row], observed_at=own).added for own in ("2026-09-08", "today")
+    ] == [1, 0]
+    assert ws.engagement()["age_days"].tolist() == [7]
+
+
+def test_a_percent_header_and_a_time_are_not_counts(ws, run):
+    ws.record_engagement([ROW | {"Click rate (%)": "4.5", "Read time mins": "2.125"}])
+    assert [*stored(ws, "click_rate_percent"), *stored(ws, "read_time_mins")] == [0.045, 2.125]
+
+
+def test_tables_that_would_be_misread_are_refused(ws, run):
+    beside = pd.DataFrame({"Post": NAMES, "Likes": 1, "Post.1": NAMES[::-1], "Views": 2})
+    with pytest.raises(nb.InputError, match="two tables side by side"):
+        ws.record_engagement(beside, observed_at="today")
+    daily = [ROW | {"observed_at": f"2026-09-0{day}", "views": 90 // day} for day in range(2, 9)]
+    with pytest.raises(nb.InputError, match="running totals"):
+        ws.record_engagement(daily)
+
+
 def test_frames_with_real_dates(ws, run):
     when = pd.Timestamp("2026-09-01 02:00", tz="Europe/Paris")
     table = pd.DataFrame(
@@ -220,10 +264,11 @@ def test_frames_with_real_dates(ws, run):
 
 
 def test_the_command_line(ws, run, write):
-    path = write("a.csv", "Slug,Sent,Opens\ncache-keys,01/09/2026,5\nother,02/09/2026,6\n")
+    path = write("a.csv", "Slug,Send date,Opens\ncache-keys,01/09/2026,5\nother,02/09/2026,6\n")
     options = [path, "--workspace", ws.path, "--observed-at", "2026-09-20"]
     refused, done = cli("engagement", *options), cli("engagement", *options, "--dayfirst")
-    assert refused.returncode == 2 and "line 2: Sent '01/09/2026' could have" in refused.stderr
+    assert refused.returncode == 2 and "line 2: Send date '01/09/2026'" in refused.stderr
+    assert "--dayfirst or --monthfirst" in refused.stderr
     assert (
         done.returncode == 0
         and "1 snapshot added" in done.stdout

@@ -118,7 +118,8 @@ def correlate(
         list(dict.fromkeys(column_named(table, name, option) for name in _listed(names)))
         for option, names in (("score", score), ("outcome", outcome))
     )
-    exposure = exposure and column_named(table, exposure, "exposure")
+    exposure = None if exposure is None else column_named(table, exposure, "exposure")
+    outcomes = [name for name in outcomes if name != exposure] or outcomes
     if not 0 < len(scores) * len(outcomes) <= MAX_PAIRS:
         raise InputError(f"score= and outcome= must make from 1 to {MAX_PAIRS} pairs.")
     if len({*scores, *outcomes, exposure}) <= len(scores) + len(outcomes):
@@ -149,4 +150,5 @@ def correlate(
 
 
 def _listed(names: Any) -> list[str]:
-    return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+    is_several = isinstance(names, list | tuple) or type(names).__name__ == "Index"
+    return [] if names is None else list(names) if is_several else [names]

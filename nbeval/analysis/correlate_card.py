@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from nbeval.analysis.pairs import ORIGIN, Pair
-from nbeval.analysis.predictions import USEFUL, Finding, Prediction, Study
+from nbeval.analysis.predictions import MIN_VARIED, USEFUL, Finding, Prediction, Study
+from nbeval.analysis.surprises import name_of
 from nbeval.formats.numbers import to_numbers
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.interval import Interval
@@ -35,9 +36,9 @@ def correlation_card(
     readings = [
         ("Spearman", best.rho, "by rank; the verdict rests on this"),
         ("Pearson", pearson, "by value, so one viral post can sway it"),
-        ("Kendall", kendall, _odds(kendall)),
+        ("Kendall", kendall, _odds(kendall, pair)),
     ]
-    names = surprises["case_id"] if "case_id" in surprises.columns else [""] * len(surprises)
+    names = [name_of(row) for row in surprises.head(6).to_dicts()]
     odd = [
         Row((clip(str(name), 50), why))
         for name, why in zip(names[:6], surprises["surprise"][:6], strict=True)
@@ -61,7 +62,7 @@ def correlation_card(
             Section("Surprises", odd, len(surprises) - len(odd)),
         ],
         notes=[
-            *_noise(pair),
+            *_noise(pair, best.rho),
             *_narrowing(study, best),
             *_confounders(study, pair),
             *_left_out(study, pair),
@@ -92,8 +93,15 @@ def title_of(finding: Finding, tried: int = 1) -> str:
     }[finding.verdict]
 
 
-def _odds(tau: Interval) -> str:
-    return f"the higher-scored post wins about {(1 + tau.estimate) / 2:.0%} of pairs"
+def _odds(tau: Interval, pair: Pair) -> str:
+    """Somers' D, which unlike tau-b leaves out the pairs whose scores tie."""
+    x, y = (
+        own.size**2 - (np.unique(own, return_counts=True)[1] ** 2).sum() for own in (pair.x, pair.y)
+    )
+    return (
+        f"the higher-scored post wins {(1 + tau.estimate * math.sqrt(y / max(x, 1))) / 2:.0%} of "
+        f"pairs"
+    )
 
 
 def _constant_card(study: Study, pair: Pair) -> Card:
@@ -142,14 +150,16 @@ def _pairs(study: Study) -> list[Row]:
     return rows if len(rows) > 1 else []
 
 
-def _noise(pair: Pair) -> Iterator[str]:
+def _noise(pair: Pair, rho: Interval) -> Iterator[str]:
+    if 0 < pair.off_the_mode < min(MIN_VARIED, pair.rows.size / 3):
+        yield f"All but {pair.off_the_mode} posts score the same: the judge may be saturated."
     if (share := pair.noise_share) is None:
         return
     if share > 0.9:
         yield f"Nearly all the spread in {pair.outcome} is counting noise, beyond any judge."
     else:
         ceiling = f", so a perfect judge would reach about {math.sqrt(1 - share):.2f}" * (
-            share > 0.1
+            0.1 < share < 1 - rho.estimate**2
         )
         amount = f"About {share:.0%}" if share >= 0.01 else "Under 1%"
         yield f"{amount} of the spread in {pair.outcome} is only counting noise{ceiling}."

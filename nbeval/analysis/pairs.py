@@ -9,6 +9,7 @@ import polars as pl
 
 from nbeval.formats.columns import plain_name
 from nbeval.formats.dates import to_times
+from nbeval.formats.metrics import is_average, is_rate
 from nbeval.formats.numbers import refuse_first, to_numbers
 from nbeval.formats.sheet import Origin
 from nbeval.records.errors import InputError, listed, suggest
@@ -54,6 +55,11 @@ class Pair:
         """The column that does not vary, if one does not."""
         return self.score if not np.ptp(self.x) else self.outcome if not np.ptp(self.y) else None
 
+    @property
+    def off_the_mode(self) -> int:
+        """How many posts have another score than the commonest. The correlation rests on them."""
+        return int(self.scores.size - np.unique(self.scores, return_counts=True)[1].max())
+
     @cached_property
     def noise_share(self) -> float | None:
         """How much of the outcome's variance the counting alone would give."""
@@ -78,10 +84,12 @@ class Pair:
 
 def column_named(table: pl.DataFrame, name: object, option: str) -> str:
     """A column by its name, whatever its letter case."""
-    name = str(getattr(name, "name", name))
+    if not isinstance(name, str):
+        raise InputError(f"{option}= takes a column's name, not a {type(name).__name__}.")
     alike = [own for own in table.columns if plain_name(own) == plain_name(name)]
     if name not in table.columns and len(alike) != 1:
-        raise InputError(f"{option}={name!r} is not a column. {suggest(name, table.columns)}")
+        known = [*table.columns, *_PERIODS] if option == "within" else table.columns
+        raise InputError(f"{option}={name!r} is not a column. {suggest(name, known)}")
     return name if name in table.columns else alike[0]
 
 
@@ -134,17 +142,18 @@ def pair_of(
     )
     own = pl.DataFrame({"score": scores, "count": counts}).with_row_index("row")
     known = counts.drop_nulls()
-    is_counted = bool(((known >= 0) & (known == known.round())).all())
+    is_counted = bool(((known >= 0) & (known == known.round())).all()) and not is_average(outcome)
     own = own.with_columns(rate="count")
     if exposure:
         sizes = to_numbers(table[exposure], ORIGIN, whole=True)
         refuse_first(table[exposure], sizes < 0, ORIGIN, "is below zero. Correct it")
         own = own.with_columns(size=sizes).filter(pl.col("size") > 0)
         # An outcome such as 1.4% is a rate already, and its exposure only tells how sure it is.
-        if is_counted or not known.is_between(0, 1).all():
-            own = own.with_columns(rate=pl.col("count") / pl.col("size"))
+        is_share = not is_counted and bool(known.is_between(0, 1).all())
+        if is_share or is_rate(outcome):
+            is_counted, exposure = is_share, None
         else:
-            is_counted, exposure = True, None
+            own = own.with_columns(rate=pl.col("count") / pl.col("size"))
     own = (own if groups is None else own.with_columns(group=groups[own["row"]])).drop_nulls()
     together = own if groups is None else own.filter(pl.len().over("group") > 1)
     if together.height < 3:
@@ -152,7 +161,8 @@ def pair_of(
         raise InputError(
             f"Only {together.height} rows have both {score!r} and {outcome!r}{cause}. "
             f"A correlation "
-            "takes at least 3, and says little under 30. Write back more posts."
+            "takes at least 3, and says little under 30. "
+            + ("Use larger groups." if together.height < own.height else "Write back more posts.")
         )
     together = together.sort(n for n in ("group", "score", "rate", "size") if n in together.columns)
     return Pair(

@@ -7,12 +7,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nbeval.formats.metrics import is_count
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.frames import Frame, FrameKind, to_frame
 from nbeval.records.shown import Shown
 from nbeval.views.card import Card, Row, first_rows
 
-_EXPOSURES = ("impressions", "views", "reach", "delivered", "sent", "recipients")
+_EXPOSURES = (
+    "impressions",
+    "views",
+    "reach",
+    "delivered",
+    "sent",
+    "recipients",
+    "total_recipients",
+)
+_OUTCOMES = ("engagements", "reactions", "likes", "clicks", "opens", "saves")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -77,8 +87,9 @@ class Engagement(Shown):
         )
 
     def _correlating(self) -> list[str]:
+        counts = [name for name in self.metrics if is_count(name) and name not in _EXPOSURES]
         exposure = next((name for name in _EXPOSURES if name in self.metrics), None)
-        outcome = next((name for name in self.metrics if name not in _EXPOSURES), None)
+        outcome = next((name for name in (*_OUTCOMES, *counts) if name in counts), None)
         score = next(
             (name for name in self.scores if self._table[name].drop_nulls().n_unique() > 1), None
         )

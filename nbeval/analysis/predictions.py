@@ -17,6 +17,7 @@ Prediction: TypeAlias = Literal[
     "predicts", "predicts the reverse", "does not predict", "cannot tell"
 ]
 
+MIN_VARIED = 5
 USEFUL = 0.3  # Below this, the better-scored of two posts wins under 60% of the time.
 
 
@@ -42,14 +43,18 @@ def findings_of(pairs: Sequence[Pair], bootstrap: Bootstrap) -> list[Finding]:
     found = [correlation("spearman", own.x, own.y, bootstrap, own.groups) for own in pairs]
     survives = holm(np.array([own.p for own in found]), 1 - bootstrap.level)
     findings = [
-        Finding(pair, own.interval, own.p, _verdict(own.interval, bool(is_sure)))
+        Finding(pair, own.interval, own.p, _verdict(pair, own.interval, bool(is_sure)))
         for pair, own, is_sure in zip(pairs, found, survives, strict=True)
     ]
     order = ("predicts", "predicts the reverse", "cannot tell", "does not predict")
     return sorted(findings, key=lambda own: (order.index(own.verdict), own.p, -own.rho.estimate))
 
 
-def _verdict(rho: Interval, is_sure: bool) -> Prediction:
+def _verdict(pair: Pair, rho: Interval, is_sure: bool) -> Prediction:
     if is_sure and (rho.low > 0 or rho.high < 0):
         return "predicts" if rho.low > 0 else "predicts the reverse"
-    return "does not predict" if rho.high < USEFUL else "cannot tell"
+    return (
+        "does not predict"
+        if rho.high < USEFUL and pair.off_the_mode >= MIN_VARIED
+        else "cannot tell"
+    )

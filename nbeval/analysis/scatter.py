@@ -9,7 +9,7 @@ import polars as pl
 from nbeval.analysis.correlate_card import title_of
 from nbeval.analysis.pairs import Pair, published_times
 from nbeval.analysis.predictions import Finding, Study
-from nbeval.analysis.surprises import bucket_places
+from nbeval.analysis.surprises import bucket_places, name_of
 from nbeval.records.errors import InputError, clip, listed
 from nbeval.records.values import to_text
 from nbeval.stats.correlation import percentiles
@@ -27,6 +27,10 @@ _TIME_STEPS = 60
 class Scatter:
     study: Study
 
+    @property
+    def _bucket(self) -> str:
+        return "bucket" if "bucket" in self.study.table.columns else "judge_bucket"
+
     def chart(self) -> Any:
         from nbeval.views.charts.engagement import scatter_chart
 
@@ -42,7 +46,8 @@ class Scatter:
             posts=[{"post": int(row)} | self.described(int(row), 140) for row in shown],
             trends=[row for n, own in enumerate(findings) for row in self._trend(n, own.pair)],
             pairs=[self._caption(n, own) for n, own in enumerate(findings)],
-            buckets=bucket_places(study.table)[0],
+            buckets=bucket_places(study.table, self._bucket)[0],
+            is_skewed=any(_is_skewed(own.pair) for own in findings),
             sampled=f"{shown.size:,} of {every.size:,} are drawn; trend and brush use all."
             * (shown.size < every.size),
         )
@@ -61,9 +66,9 @@ class Scatter:
         own = (self.study.table if table is None else table).row(row, named=True)
         text = next((own[name] for name in _TEXTS if own.get(name)), "")
         return {
-            "id": clip(to_text(own.get("case_id", "")), 60),
+            "id": clip(name_of(own), 60),
             "text": clip(to_text(text), most),
-            "bucket": to_text(own.get("bucket") or "no bucket").strip().lower(),
+            "bucket": to_text(own.get(self._bucket) or "no bucket").strip().lower(),
         }
 
     def _points(self, number: int, pair: Pair, shown: np.ndarray) -> list[View]:
@@ -78,7 +83,11 @@ class Scatter:
     def _trend(self, number: int, pair: Pair) -> list[View]:
         if pair.constant:
             return []
-        line = line_with_band(pair.x, pair.y * _factor(pair), self.study.bootstrap.level)
+        # One viral post is held at the outer fence, or it would draw the line by itself.
+        low, high = np.quantile(pair.y, [0.1, 0.9])
+        tamed = pair.y.clip(2 * low - high, 2 * high - low) if high > low else pair.y
+        line = line_with_band(pair.x, tamed * _factor(pair), self.study.bootstrap.level)
+        line[:, 1:] = line[:, 1:].clip(0 if pair.y.min() >= 0 else -np.inf)
         table = pl.DataFrame(line, ["x", "y", "low", "high"], orient="row")
         return table.with_columns(pl.all().round_sig_figs(4), pair=number).to_dicts()
 
@@ -130,6 +139,10 @@ def over_time(study: Study) -> Any:
     return drift_chart(
         rows(_MAX_POSTS // 3, ""), rows(_TIME_STEPS, "_usual"), list(names.values()), window
     )
+
+
+def _is_skewed(pair: Pair) -> bool:
+    return bool(np.abs(pair.y).max() > 20 * np.median(np.abs(pair.y)) > 0)
 
 
 def _factor(pair: Pair) -> int:

@@ -1,18 +1,26 @@
 """The posts on which readers disagreed with the judge, or with a person's bucket."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from nbeval.analysis.pairs import Pair
 from nbeval.formats.labels import LADDERS, label_column
+from nbeval.records.values import to_text
 from nbeval.stats.correlation import percentiles
 
 _THIRD = 1 / 3
 
 
-def bucket_places(table: pl.DataFrame) -> tuple[list[str], np.ndarray]:
+def name_of(row: dict[str, Any]) -> str:
+    names = ("case_id", "id", "post_id", "post", "slug", "title", "headline", "url")
+    return to_text(next((row[name] for name in names if row.get(name) is not None), ""))
+
+
+def bucket_places(table: pl.DataFrame, name: str = "bucket") -> tuple[list[str], np.ndarray]:
     """The buckets best first, and each row's place among them; NaN where that is unknown."""
-    column = table.get_column("bucket", default=None)
+    column = table.get_column(name, default=None)
     if column is None:
         return [], np.full(table.height, np.nan)
     words = label_column(column)

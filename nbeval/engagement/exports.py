@@ -3,28 +3,40 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
+from itertools import product
 
 import polars as pl
 
 from nbeval.formats import columns as names
 from nbeval.formats.dates import TIME, to_time, to_times
 from nbeval.formats.ids import id_column
+from nbeval.formats.metrics import is_average, is_count
 from nbeval.formats.numbers import MISSING, refuse_first, to_numbers
 from nbeval.formats.sheet import Origin
 from nbeval.formats.sources import Source, read_table
 from nbeval.records.errors import InputError, listed
+from nbeval.store.rows import now
 
 EXPORT_COLUMNS: names.Aliases = {
     "case_id": ("case", "draft", "draft_id", "slug"),
     "post_id": ("id", "tweet_id", "media_id", "content_id", "video_id", "urn"),
-    "url": ("post_url", "link", "post_link", "permalink", "tweet_permalink", "page"),
+    "url": (
+        "post_url",
+        "link",
+        "post_link",
+        "permalink",
+        "tweet_permalink",
+        "page",
+        "page_path",
+        "page_path_and_screen_class",
+    ),
     "trial": (),
     "run": ("run_name",),
     "published_at": (
         *("published", "publish_date", "publish_time", "post_publish_date", "date_published"),
         *("published_on", "published_date", "post_date", "posted", "posted_at", "posted_on"),
-        *("created", "created_at", "created_date", "sent", "sent_at", "send_date"),
+        *("created", "created_at", "created_date", "video_publish_time", "sent_at", "send_date"),
     ),
     "observed_at": (
         *("observed", "exported", "exported_at", "exported_on", "export_date", "as_of"),
@@ -32,11 +44,14 @@ EXPORT_COLUMNS: names.Aliases = {
     ),
 }
 KEYS = ("case_id", "post_id", "url")
-_TITLES = ("post", "name", "title", "post_title")  # Any of these names the case if nothing does.
-_COUNTS = re.compile(
-    r"(?<!second)(?<!minute)(?<!hour)(?<!dollar)(?<!euro)(?<!day)(?<!earning)s$|reach|count|exposure"
-)
-_AVERAGES = re.compile(r"rate|avg|average|mean|(^|_)per_|percent|ratio")
+_TITLES = (
+    "post",
+    "name",
+    "title",
+    "post_title",
+    "content",
+)  # Any of these names the case if nothing does.
+_GROUPED = r"^[1-9]\d{0,2}[.,]\d{3}$"
 _NUMBER_LIKE = r"(?i)^[-+−<>~$€£ ]*\d[\d.,'’\s]*(e[-+]?\d+)?\s*[kmb%€]?\+?$"
 
 
@@ -46,6 +61,7 @@ class Export:
     metrics: pl.DataFrame
     tags: pl.DataFrame  # Its columns of text, such as the kind of post.
     origin: Origin
+    is_undated: bool  # It is taken for today's, which a stale file is not.
 
 
 def read_export(
@@ -54,7 +70,9 @@ def read_export(
     observed_at: str | date | None,
     dayfirst: bool | None,
 ) -> Export:
-    if not isinstance(columns, Mapping | None):
+    if not isinstance(columns, Mapping | None) or not all(
+        isinstance(own, str | None) for own in (columns or {}).values()
+    ):
         raise InputError("columns= maps our names to yours, as in {'case_id': 'Post'}.")
     ours = {name: to for name, to in (columns or {}).items() if name in EXPORT_COLUMNS}
     renamed = {to: name for name, to in (columns or {}).items() if name not in ours and to}
@@ -82,7 +100,21 @@ def read_export(
     )
     spelled = {names.plain_name(theirs): name for theirs, name in renamed.items()}
     rest = [column for column in table if column.name not in found.values() and column.count()]
-    return Export(keys, *_metrics_and_tags(rest, spelled, origin), origin)
+    _refuse_second_table(keys, rest, origin)
+    is_undated = observed_at in ("today", "now")
+    return Export(keys, *_metrics_and_tags(rest, spelled, origin), origin, is_undated)
+
+
+def _refuse_second_table(keys: pl.DataFrame, rest: Sequence[pl.Series], origin: Origin) -> None:
+    """Some platforms set two rankings of the same posts side by side."""
+    for key, column in product(keys[list(KEYS)], rest):
+        if column.dtype == pl.String and key.count() > 1:
+            own = id_column(column)
+            if own.is_in(key.implode()).sum() > own.count() / 2 and (own != key).any():
+                raise InputError(
+                    f"{origin.label}: {column.name!r} names the posts again, in another order, so "
+                    "these are two tables side by side. Load each one's columns on their own."
+                )
 
 
 def _find_the_rest(
@@ -129,6 +161,8 @@ def _times(
         )
     observed = observed if given is None else observed.fill_null(given)
     refuse_first(observed, observed.is_null(), origin, "is empty. Fill it in, or give observed_at=")
+    advice = "is in the future. Correct it, or the order of day and month"
+    refuse_first(observed.dt.date(), observed > now() + timedelta(2), origin, advice)
     # A day's grace, since a date with no time or zone may be hours behind.
     advice = "is after its numbers were read. Correct the dates, or the order of day and month"
     is_early = (published - observed).dt.total_hours() >= 36
@@ -149,13 +183,33 @@ def _metrics_and_tags(
                 "Rename one, as in columns={'likes_total': ...}."
             )
         if not name.endswith("_id") and _holds_numbers(column):
-            is_count = bool(_COUNTS.search(name)) and not _AVERAGES.search(name)
-            metrics.append(to_numbers(column, origin, whole=is_count).alias(name))
+            numbers = to_numbers(column, origin, whole=_is_whole(column, name, origin))
+            # As in "Click rate (%)", over cells such as 4.5.
+            is_bare = (
+                "percent" in name.split("_") and not column.cast(pl.String).str.contains("%").any()
+            )
+            metrics.append(
+                (numbers / 100 if is_bare and "%" in column.name else numbers).alias(name)
+            )
         elif not column.dtype.is_nested():
             tags.append(id_column(column).alias(name))
     if not metrics:
         raise InputError(f"{origin.label} has no column of numbers. Export it with its metrics.")
     return pl.DataFrame(metrics), pl.DataFrame(tags)
+
+
+def _is_whole(column: pl.Series, name: str, origin: Origin) -> bool:
+    if is_count(name) or is_average(name) or column.dtype != pl.String:
+        return is_count(name)
+    text = column.str.strip_chars()
+    grouped, plain = text.str.contains(_GROUPED), text.str.contains(r"^\d{1,3}$")
+    if (grouped | plain).all():
+        advice = (
+            "could be a thousand times more or less. If these are counts, name them so: "
+            f"columns={{'{name}_count': {column.name!r}}}; if not, as '{name}_avg'"
+        )
+        refuse_first(column, grouped, origin, advice)
+    return False
 
 
 def _holds_numbers(column: pl.Series) -> bool:

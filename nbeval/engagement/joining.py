@@ -6,6 +6,7 @@ from numbers import Real
 import polars as pl
 
 from nbeval.analysis.posts import Engagement
+from nbeval.engagement.recording import dates_of
 from nbeval.engagement.scores import scores_of
 from nbeval.records.errors import InputError, count
 from nbeval.records.frames import FrameKind
@@ -22,13 +23,7 @@ def engagement_of(store: Store, run: Run | None, at_days: float, frames: FrameKi
     if isinstance(at_days, bool) or not isinstance(at_days, Real) or not 0 <= at_days < 10_000:
         raise InputError(f"at_days={at_days!r} must be a number of days, such as 7.")
     stored = store.engagement.read()
-    dates = [own.select(*POST, "published_at") for own in (stored.posts, stored.snapshots)]
-    posts = (
-        pl.concat(dates)
-        .unique(POST, keep="last")
-        .sort("published_at", *POST)
-        .with_row_index("post")
-    )
+    posts = dates_of(stored).sort("published_at", *POST).with_row_index("post")
     firsts = posts.select("post", "case_id", first_run="run_id", first_trial="trial")
     trials = store.engagement.outputs(posts["case_id"]).join(firsts, firsts.columns[1:])
     if run:
@@ -43,12 +38,18 @@ def engagement_of(store: Store, run: Run | None, at_days: float, frames: FrameKi
     runs = [(own, store.tables(own, False)) for own in store.every_run() if own.run_id in wanted]
     scored = scores_of(runs, trials.select(*POST, "post"))
     posts = _with_labels(store, _with_texts(store, posts, runs))
-    age = (pl.col("observed_at") - pl.col("published_at")).dt.total_seconds() / _DAY
+    observed, published = pl.col("observed_at"), pl.col("published_at")
+    # A snapshot with a date but no time counts whole days, or Monday to Monday would be 6.6.
+    since = pl.when(observed == observed.dt.truncate("1d")).then(published.dt.truncate("1d"))
+    age = (observed - since.otherwise(published)).dt.total_seconds() / _DAY
     snapshots = stored.snapshots.drop("published_at").join(
         posts["post", "published_at", *POST], POST
     )
     ripe = snapshots.with_columns(age_days=age).filter(pl.col("age_days") >= at_days - 1e-9)
-    ripe = ripe.filter(pl.col("observed_at") == pl.col("observed_at").min().over("post"))
+    # Exports of different metrics that were made within a day of each other are one snapshot.
+    ripe = ripe.filter(observed - observed.min().over("post") < pl.duration(days=1))
+    ripe = ripe.filter(observed == observed.min().over("post", "metric"))
+    ripe = ripe.with_columns(pl.col("observed_at", "age_days").min().over("post"))
     numbers, metrics = _by_post(ripe, {*_OURS, *posts.columns, *scored.table.columns})
     table = posts.join(scored.table, "post", how="left").join(numbers, "post").sort("post")
     waiting = posts.join(numbers, "post", how="anti").sort("post")

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, TypeAlias
 from urllib.parse import parse_qsl, urlencode
 
@@ -13,8 +13,9 @@ import polars as pl
 from nbeval.engagement.exports import KEYS, Export
 from nbeval.formats.dates import TIME, to_time
 from nbeval.formats.ids import id_text
+from nbeval.formats.metrics import is_count
 from nbeval.formats.sheet import Origin
-from nbeval.records.errors import InputError, clip, count, listed, suggest
+from nbeval.records.errors import InputError, clip, count, listed, require_whole, suggest
 from nbeval.records.frames import Frame, FrameKind, to_frame
 from nbeval.records.run import Run
 from nbeval.records.shown import Shown
@@ -36,6 +37,7 @@ class Recorded(Shown):
     unchanged: int
     _left_out: pl.DataFrame
     _label: str
+    _columns: str
     _frames: FrameKind
 
     @property
@@ -65,6 +67,7 @@ class Recorded(Shown):
             tone="warn" if len(self._left_out) else "plain",
             summary=", ".join(counts),
             sections=sections,
+            notes=[self._columns],
             next_steps=[*[mark] * is_unplaced, "Set it beside the scores: ws.engagement()."],
         )
 
@@ -94,6 +97,8 @@ def mark_published(
     post: str | int | Sequence[str] | None,
     at: str | date,
 ) -> None:
+    if trial is not None:
+        require_whole("trial", trial, 0)
     ids = run.source.tables(False).trials["case_id"].unique().sort()
     if case_id is None and len(ids) > 1:
         raise InputError(
@@ -115,19 +120,35 @@ def mark_published(
 
     def choose(stored: Stored) -> Stored:
         fresh = pl.DataFrame(rows, stored.posts.schema, orient="row")
-        for taken in stored.posts.join(fresh, "post").join(fresh, POST, how="anti").to_dicts():
-            raise InputError(
-                f"{taken['post']} is already noted as the post of {taken['case_id']!r} in run "
-                f"{taken['run_id']}. Check the id or URL."
+        holders = (
+            stored.posts.unique("post", keep="last")
+            .join(fresh, "post")
+            .join(fresh, POST, how="anti")
+        )
+        for taken in holders.to_dicts():
+            was = (
+                f"{taken['post']} was noted as the post of {taken['case_id']!r} in run "
+                f"{taken['run_id']}"
             )
-        # A cell that is run again must not move the date to today.
-        known = [*POST, "post"] if at == "now" else fresh.columns
-        fresh = fresh.join(stored.posts, known, how="anti", nulls_equal=True)
-        if at == "now" and len(earlier := stored.posts.join(fresh, POST, how="semi")):
-            fresh = fresh.with_columns(published_at=pl.lit(earlier["published_at"][-1], TIME))
-        return Stored(fresh, stored.snapshots.clear())
+            if len(stored.snapshots.join(holders, POST, how="semi")):
+                raise InputError(f"{was}, which has numbers stored. Check the id or URL.")
+            print(f"{was}; it is now that of {name!r}.")
+        known = dates_of(stored).join(fresh, POST, how="semi")["published_at"]
+        if at == "now" and len(known):  # A cell that is run again must not move the date to today.
+            fresh = fresh.with_columns(published_at=pl.lit(known[0], TIME))
+        is_dated = known.to_list() == [fresh["published_at"][0]]
+        is_noted = set(references) - {None} <= set(
+            stored.posts.join(fresh, POST, how="semi")["post"]
+        )
+        is_known = is_dated and is_noted and holders.is_empty()
+        return Stored(fresh.clear() if is_known else fresh, stored.snapshots.clear())
 
     store.add(choose)
+
+
+def dates_of(stored: Stored) -> pl.DataFrame:
+    """When each post went out. A later note, or a later export, corrects an earlier one."""
+    return stored.posts.unique(POST, keep="last").select(*POST, "published_at")
 
 
 def record(store: EngagementStore, export: Export, run: Run | None, frames: FrameKind) -> Recorded:
@@ -154,6 +175,7 @@ def record(store: EngagementStore, export: Export, run: Run | None, frames: Fram
     )
     values = _values(export).join(placed, "row")
     _refuse_rivals(values, origin)
+    _refuse_daily_figures(values, origin)
     values, clashes = values.unique([*_SNAPSHOT, "metric"], keep="first", maintain_order=True), []
 
     def choose(stored: Stored) -> Stored:
@@ -162,7 +184,12 @@ def record(store: EngagementStore, export: Export, run: Run | None, frames: Fram
         clashes.extend(differing.sort("row")["row", "metric", "value_old"].rows())
         fresh = values.join(differing, "row", how="anti")
         fresh = fresh.join(stored.snapshots, [*_SNAPSHOT, "metric"], how="anti")
-        return Stored(stored.posts.clear(), fresh.drop("row"))
+        latest = stored.snapshots.sort("observed_at").unique([*POST, "metric"], keep="last")
+        moved = fresh.drop_nulls("value").join(latest, [*POST, "metric", "value"], how="anti")
+        if export.is_undated and moved.is_empty():  # Yesterday's file, loaded again.
+            fresh = fresh.clear()
+        dates = placed.unique(POST, keep="last").select(*POST, "published_at")
+        return Stored(dates.join(dates_of(stored), dates.columns, how="anti"), fresh.drop("row"))
 
     added = store.add(choose).snapshots.n_unique(_SNAPSHOT)
     left_out += [
@@ -180,6 +207,8 @@ def record(store: EngagementStore, export: Export, run: Run | None, frames: Fram
         unchanged=values.n_unique(_SNAPSHOT) - added - len(clashes),
         _left_out=pl.DataFrame(left_out, schema, orient="row"),
         _label=origin.label.replace("The ", "the "),
+        _columns=f"Metrics: {listed(export.metrics.columns, 12)}."
+        + f" Kept as text: {listed(export.tags.columns, 8)}." * bool(export.tags.columns),
         _frames=frames,
     )
 
@@ -188,8 +217,16 @@ class _Matcher:
     def __init__(
         self, store: EngagementStore, export: Export, known: Stored, run: Run | None
     ) -> None:
-        self._noted = {row[3]: row[:3] for row in known.posts.drop_nulls("post").rows()}
-        self._marked = set(known.posts[POST].rows())
+        notes = known.posts.drop_nulls("post").unique("post", keep="last").rows()
+        self._with_url = {row[:3] for row in notes if "/" in row[3]}
+        # An export may give just a URL's path, another host for it, or the id at its end.
+        parts: dict[str, set[Post]] = defaultdict(set)
+        for row in notes:
+            for part in _parts_of(row[3]):
+                parts[part].add(row[:3])
+        self._noted = {part: own.pop() for part, own in parts.items() if len(own) == 1}
+        self._noted |= {row[3]: row[:3] for row in notes}
+        self._dates = {row[:3]: row[3] for row in dates_of(known).rows()}
         outputs = store.outputs(pl.concat([export.keys[name] for name in KEYS]))
         self._trials: dict[str, list[Any]] = defaultdict(list)
         for own in (outputs.filter(run_id=run.id) if run else outputs).sort("run_id").rows():
@@ -199,14 +236,20 @@ class _Matcher:
     def post_of(self, row: dict[str, Any]) -> Post | tuple[str, str]:
         """The output, or else the problem and its detail."""
         keys = [row[name] for name in KEYS if row[name] is not None]
-        noted = {self._noted[own] for own in map(plain_reference, keys) if own in self._noted}
+        spellings = [
+            own for key in map(plain_reference, keys) for own in (key, *_parts_of(key)[:1])
+        ]
+        noted = {self._noted[own] for own in spellings if own in self._noted}
         if len(noted) > 1:
             return "ambiguous", "its id and its URL were noted for different outputs"
         trials = next((self._trials[key] for key in keys if key in self._trials), [])
         trials = [t for t in trials if row["run"] in (None, t[3]) and row["trial"] in (None, t[2])]
         found = {(first, case_id, trial): name for _, case_id, _, name, first, trial in trials}
-        # Only a note made at publishing settles it: an earlier week's post may have the same id.
-        chosen = noted or self._marked.intersection(found) or set(found)
+        # An earlier week's post may have the same case id, but not the same date or URL.
+        fitting = {post for post in found if not self._contradiction(post, row)}
+        chosen = noted or fitting.intersection(self._dates) or fitting
+        if found and not chosen:
+            return "conflicting", self._contradiction(min(found), row)
         if len(chosen) == 1:
             return chosen.pop()
         if not chosen:
@@ -217,12 +260,25 @@ class _Matcher:
             f"it could be any of {len(chosen)} outputs, in {runs}; give its run and trial",
         )
 
+    def _contradiction(self, post: Post, row: dict[str, Any]) -> str:
+        noted, given = self._dates.get(post), row["published_at"]
+        if noted and given and abs(noted - given) > timedelta(2):
+            return (
+                f"it is noted as published on {noted:%Y-%m-%d}; "
+                f"ws.mark_published(at=...) corrects that"
+            )
+        return "that case is noted under another URL" * bool(row["url"] and post in self._with_url)
+
+
+def _parts_of(reference: str) -> list[str]:
+    """A URL's path, and the id that it ends in if that is long enough to be no coincidence."""
+    path = reference[reference.find("/") :].rstrip("/") if "/" in reference else ""
+    return [path, *re.findall(r"[/=:]([\w-]{8,})$", path)] if path else []
+
 
 def _dated(placed: pl.DataFrame, known: Stored, origin: Origin) -> pl.DataFrame:
     """Where the export does not say when a post went out, an earlier one or a note may."""
-    dates = pl.concat(
-        [own.select(*POST, "published_at") for own in (known.posts, known.snapshots, placed)]
-    )
+    dates = pl.concat([dates_of(known), placed.select(*POST, "published_at")])
     dates = dates.drop_nulls().unique(POST, keep="last").rename({"published_at": "noted"})
     placed = placed.join(dates, POST, how="left", maintain_order="left")
     placed = placed.with_columns(pl.coalesce("published_at", "noted")).drop("noted")
@@ -230,6 +286,13 @@ def _dated(placed: pl.DataFrame, known: Stored, origin: Origin) -> pl.DataFrame:
         raise InputError(
             f"{origin.place(row)}: it is not known when this was published, and so how old it is. "
             "Add that date, or name its column: columns={'published_at': 'Date'}."
+        )
+    for row, noted in placed.filter(
+        pl.col("published_at") - pl.col("observed_at") >= timedelta(hours=36)
+    )["row", "published_at"].rows():
+        raise InputError(
+            f"{origin.place(row)}: this post is noted as published on {noted:%Y-%m-%d}, after "
+            "these numbers were read. Give the real date: ws.mark_published(..., at=...)."
         )
     return placed
 
@@ -254,4 +317,18 @@ def _refuse_rivals(values: pl.DataFrame, origin: Origin) -> None:
         raise InputError(
             f"{origin.place(rows[-1])}: this is the same post at the same time as on "
             f"{origin.position(rows[0])}, with other numbers. Add the rows up, or keep one."
+        )
+
+
+def _refuse_daily_figures(values: pl.DataFrame, origin: Origin) -> None:
+    counts = values.filter(
+        pl.col("metric").is_in([n for n in values["metric"].unique() if is_count(n)])
+    )
+    steps = (
+        counts.sort("observed_at").select(pl.col("value").diff().over(*POST, "metric")).to_series()
+    )
+    if steps.count() >= 3 and (steps < 0).sum() > steps.count() / 3:
+        raise InputError(
+            f"{origin.label}: its counts often fall from one date to the next, so they seem to be "
+            "each day's own. Export running totals, or add them up first."
         )

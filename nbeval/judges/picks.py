@@ -133,7 +133,7 @@ def as_trials(
         case_id="id",
         judge_bucket="bucket",
         picked=pl.col("id").eq_missing(pl.lit(winner, pl.String)),
-    ).with_columns(bucket_reason=table["reason"].cast(str))
+    ).with_columns(judge_reason=table["reason"].cast(str))
     stored = pl.DataFrame(trials, {**TRIAL_SCHEMA, "input": pl.String})
     graded = pl.DataFrame(grades, GRADE_SCHEMA, orient="row")
     return scored(stored.join(placed, "case_id", maintain_order="left"), graded, ()), graded

@@ -57,6 +57,8 @@ def read_items(source: Source, columns: names.Columns | None = None) -> list[Ite
         return [Item(name, fields={"model": o.model}).answered(o) for name, o in outputs.items()]
     known = names.known_names(ITEM_COLUMNS, columns) | set(_EITHER)
     sheet = read_sheet(source, known, lambda document: None)
+    if not sheet.rows:
+        return []
     found = item_columns(sheet.column_names(), ITEM_COLUMNS, columns, sheet.origin.label)
     items = items_in(sheet, found)
     if all(item.is_empty for item in items):

@@ -21,6 +21,7 @@ def scatter_chart(
     pairs: Sequence[View],
     buckets: Sequence[str],
     sampled: str,
+    is_skewed: bool,
 ) -> Any:
     """Names reach the page only as data and as choices, never as part of an expression."""
     selectors = []
@@ -36,13 +37,14 @@ def scatter_chart(
             source(name).transform_lookup(lookup="pair", from_=lookup).transform_filter(is_chosen)
         )
 
+    squeezed: Any = {"type": "pow", "exponent": 0.25} if is_skewed else {}
     is_crowded, is_sized = len(posts) > 200, points[0]["size"] is not None
     x = alt.X("x:Q", title=None, scale=alt.Scale(zero=False, padding=16, nice=False)).axis(
         tickCount=8
     )
-    y = alt.Y("y:Q", title=None, scale=alt.Scale(zero=False, padding=12, nice=False)).axis(
-        tickCount=6
-    )
+    y = alt.Y(
+        "y:Q", title=None, scale=alt.Scale(zero=False, padding=12, nice=False, **squeezed)
+    ).axis(tickCount=6)
     about = alt.LookupData(alt.NamedData("posts"), key="post", fields=["id", "text", "bucket"])
     each = chosen("points").transform_lookup(lookup="post", from_=about)
     looks = _by_bucket(buckets, {post["bucket"] for post in posts})
@@ -76,6 +78,7 @@ def scatter_chart(
     has_ranges = any(point["low"] != point["high"] for point in points)
     legend = "A point for each post" + ", sized by exposure" * is_sized
     legend += ", with its counting noise as a line." if has_ranges else "."
+    legend += " The axis is squeezed at the top." * is_skewed
     chart = finished(
         chart.properties(width=_WIDTH, height=_HEIGHT),
         "Engagement against the judge",
