@@ -65,3 +65,7 @@ def choosing(prefers_a, **options):
         return {"verdict": "A" if is_a else "B", "reason": "scripted"}
 
     return nb.judges.pairwise("Which is better?", **{"name": "better", "model": model} | options)
+
+
+def plain(ws, n=1, **fields):
+    return ws.load_cases([{"id": f"c{i}", "input": f"q{i}", **fields} for i in range(n)])

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 
 from nbeval.formats.files import MAX_BYTES
-from nbeval.formats.grid import find_header, grid_to_sheet
+from nbeval.formats.grid import Grid, find_header, grid_to_sheet
 from nbeval.formats.sheet import Sheet
 from nbeval.records.errors import InputError
 
@@ -16,6 +16,11 @@ _SEPARATORS = ",;\t|"
 
 
 def read_delimited(text: str, label: str, known: Collection[str]) -> Sheet:
+    return grid_to_sheet(records_of(text, label, known)[1], label, "line", known)
+
+
+def records_of(text: str, label: str, known: Collection[str]) -> tuple[str, Grid]:
+    """The separator, and each record with the number of its first line."""
     with _long_cells():
         top = text[:200_000]
         separator = max(_SEPARATORS, key=lambda candidate: _fit(top, candidate, known))
@@ -26,7 +31,7 @@ def read_delimited(text: str, label: str, known: Collection[str]) -> Sheet:
                 raise
             # Between tabs, a quote is usually just a quote.
             grid = [(n, line.split("\t")) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1)]
-    return grid_to_sheet(grid, label, "line", known)
+    return separator, grid
 
 
 def _fit(text: str, separator: str, known: Collection[str]) -> tuple[int, int]:

@@ -12,7 +12,9 @@ from typing import Any
 
 from nbeval.formats.grid import SUMMARY_WORDS
 from nbeval.records.errors import InputError
+from nbeval.records.values import to_json
 
+JSON_SUFFIX = ":json"
 Rows = Sequence[Mapping[str, Any]]
 
 
@@ -23,6 +25,14 @@ def is_plain_cell(value: object) -> bool:
         and value == value.strip()
         and value.strip(": ") not in SUMMARY_WORDS
         and bool(re.fullmatch(r"[^=+\-@\[{＝＋－＠\0\r][^\0\r]*", value))
+    )
+
+
+def as_cells(row: Mapping[str, Any]) -> dict[str, str]:
+    """Whatever cannot stand in a cell as it is goes, as JSON, in a column such as `input:json`."""
+    return dict(
+        (name, value) if is_plain_cell(value) else (name + JSON_SUFFIX, to_json(value))
+        for name, value in row.items()
     )
 
 
@@ -77,17 +87,23 @@ def _dumper() -> Any:
     return Dumper
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, content: str | bytes, *, replace: bool = True) -> None:
     """Write beside the file and move it in, so that a failure leaves the old one as it was."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(text.encode())
-        draft.replace(path)
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        if not replace:
+            path.hardlink_to(draft)  # Unlike a move, this fails if another writer came first.
+        else:
+            if path.is_file():
+                draft.chmod(path.stat().st_mode)
+            draft.replace(path)
     except OSError as error:
-        if draft.exists():
-            draft.unlink()
         raise InputError(
             f"{path} cannot be written: {error.strerror}. Choose another path."
         ) from error
+    finally:
+        if draft.exists():
+            draft.unlink()

@@ -21,10 +21,12 @@ def golden_card(golden: GoldenSet) -> Card:
             "or add `expected` or `fact`."
         )
     note = unsupported_note(golden)
+    aside = Counter("archived" if c.is_archived else "held out" * c.is_held_out for c in golden)
     examples = [Row((clip(case.id, 40), clip(case.input_text()))) for case in golden.items[:3]]
     return Card(
         title=f"Golden set {golden.name}",
-        figure=count(len(golden), "case"),
+        figure=count(len(golden), "case")
+        + "".join(f", {n:,} {why}" for why, n in aside.items() if why),
         sections=[
             first_rows(
                 "Checks", [Row((name, count(n, "case"))) for name, n in checks.most_common()]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from nbeval.checks.specs import as_flag, type_name
@@ -14,9 +15,11 @@ from nbeval.formats.json_text import json_in_cell, read_json
 from nbeval.formats.sheet import Origin, Sheet
 from nbeval.formats.sources import Source, path_of
 from nbeval.formats.tools.cases import read_case_rows
+from nbeval.formats.writing import JSON_SUFFIX
 from nbeval.golden.card import golden_card, unsupported_note
+from nbeval.golden.editing import FileEditor
 from nbeval.golden.keys import FieldError, asks_for_checks, is_blank, refuse_slips, take_checks
-from nbeval.golden.saving import JSON_SUFFIX, save_golden
+from nbeval.golden.saving import save_golden
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, listed
 from nbeval.records.frames import FrameKind
@@ -33,16 +36,27 @@ _RIVALS = {
 _KEY_FIELDS = ("expected", "fact", "reference")
 
 
-def golden_set(name: str, cases: tuple[Case, ...], frames: FrameKind) -> GoldenSet:
-    return GoldenSet(name, cases, frames, golden_card, partial(save_golden, read=_read_cases))
+def golden_set(
+    name: str,
+    cases: tuple[Case, ...],
+    frames: FrameKind,
+    path: Path | None = None,
+    columns: CaseColumns | None = None,
+) -> GoldenSet:
+    save, editor = (
+        partial(save_golden, read=_read_cases),
+        FileEditor(path, columns or {}, _read_cases),
+    )
+    return GoldenSet(name, cases, frames, golden_card, save, editor)
 
 
 def load_golden(
     source: Source, name: str | None, columns: CaseColumns | None, frames: FrameKind
 ) -> GoldenSet:
     path = path_of(source)
+    name = str(name or (stem_of(path) if path else "cases"))
     golden = golden_set(
-        str(name or (stem_of(path) if path else "cases")), _read_cases(source, columns), frames
+        name, _read_cases(source, columns), frames, path and path.resolve(), columns
     )
     if note := unsupported_note(golden):
         print(f"{golden.name}: {note}")

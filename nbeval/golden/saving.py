@@ -12,16 +12,13 @@ from nbeval.golden.exports import langfuse_items, promptfoo_tests
 from nbeval.golden.keys import asks_for_checks, refuse_slips
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, listed, require_choice
-from nbeval.records.values import to_json
-
-JSON_SUFFIX = ":json"
 
 _WRITERS: dict[str, Callable[[writing.Rows], str]] = {
     ".yaml": writing.as_yaml,
     ".yml": writing.as_yaml,
     ".jsonl": writing.as_json_lines,
     ".json": writing.as_json,
-    ".csv": lambda rows: writing.as_csv([_cells(row) for row in rows]),
+    ".csv": lambda rows: writing.as_csv([writing.as_cells(row) for row in rows]),
 }
 # A tag with one of these names would be read back as something else.
 _TAKEN = names.known_names(names.CASE_COLUMNS, None) | names.known_names(names.LESS_SURE, None)
@@ -39,7 +36,7 @@ def save_golden(
     endings = [ending for ending in _WRITERS if format is None or ending != ".csv"]
     if (ending := path.suffix.lower()) not in endings:
         raise InputError(f"{path}: its ending does not say how to write it. Use {listed(endings)}.")
-    export = {"promptfoo": promptfoo_tests, "langfuse": langfuse_items, None: _rows}[format]
+    export = {"promptfoo": promptfoo_tests, "langfuse": langfuse_items, None: rows_of}[format]
     text = _WRITERS[ending](export(golden))
     if (
         path.is_file()
@@ -49,7 +46,7 @@ def save_golden(
     ):
         is_ours = False
         with suppress(InputError):
-            is_ours = path.read_bytes() == _WRITERS[ending](_rows(read(path))).encode()
+            is_ours = path.read_bytes() == _WRITERS[ending](rows_of(read(path))).encode()
         if not is_ours:
             raise InputError(
                 f"{path} exists, and its comments or layout would be lost. "
@@ -58,7 +55,7 @@ def save_golden(
     writing.write_whole(path, text)
 
 
-def _rows(cases: GoldenSet | Sequence[Case]) -> list[dict[str, Any]]:
+def rows_of(cases: GoldenSet | Sequence[Case]) -> list[dict[str, Any]]:
     rows = []
     for case in cases:
         row = {"id": case.id, "input": case.input, **case.key}
@@ -84,10 +81,3 @@ def _can_stand_alone(name: str, value: Any) -> bool:
     except InputError:
         return False
     return not (plain == "tags" and isinstance(value, dict))
-
-
-def _cells(row: Any) -> dict[str, str]:
-    return dict(
-        (name, value) if writing.is_plain_cell(value) else (name + JSON_SUFFIX, to_json(value))
-        for name, value in row.items()
-    )

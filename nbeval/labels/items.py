@@ -13,12 +13,14 @@ import polars as pl
 from nbeval.formats import columns as names
 from nbeval.formats.files import read_text
 from nbeval.formats.ids import id_from_input, id_text
+from nbeval.formats.json_text import json_in_cell
 from nbeval.formats.sheet import Sheet
 from nbeval.formats.sources import Source, read_sheet
 from nbeval.records import images
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, listed
 from nbeval.records.item import Item, item_for
+from nbeval.records.messages import final_text, is_conversation, turns_in
 from nbeval.records.output import restored, to_output
 from nbeval.records.run import Run
 from nbeval.records.values import digest, to_text
@@ -59,6 +61,7 @@ def read_items(source: Source, columns: names.Columns | None = None) -> list[Ite
     sheet = read_sheet(source, known, lambda document: None)
     if not sheet.rows:
         return []
+    sheet = replace(sheet, rows=[_from_transcript(row) for row in sheet.rows])
     found = item_columns(sheet.column_names(), ITEM_COLUMNS, columns, sheet.origin.label)
     items = items_in(sheet, found)
     if all(item.is_empty for item in items):
@@ -141,6 +144,27 @@ def items_of(run: Run, case_ids: Sequence[str] = ()) -> list[Item]:
         made = {"id": f"{case_id}#{trial}", "run_id": run.id, "trial": trial}
         items.append(replace(item, fields={**item.fields, "model": author}, **made))
     return items
+
+
+def _from_transcript(row: dict[str, Any]) -> dict[str, Any]:
+    """The model's last turn is the output, and what came before it the input."""
+    name = next(
+        (own for own in row if own.lower() in ("messages", "conversation", "transcript")), ""
+    )
+    messages = json_in_cell(row[name]) if isinstance(row.get(name), str) else row.get(name)
+    if "output" in row or not isinstance(messages, list) or not is_conversation(messages):
+        return row
+    asks = [
+        i for i, own in enumerate(messages) if own.get("role", own.get("type")) in ("user", "human")
+    ]
+    before = messages[: asks[-1] + 1] if asks else []
+    turns = turns_in(before)
+    rest = {own: value for own, value in row.items() if own != name}
+    return (
+        {"input": turns[0][1] if len(turns) == 1 else before or None}
+        | rest
+        | {"output": final_text(messages)}
+    )
 
 
 def _beside(folder: Path, picture: Any) -> Any:

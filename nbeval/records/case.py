@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import polars as pl
 
 from nbeval.records.frames import Frame, FrameKind, rows_to_table, to_column, to_frame
 from nbeval.records.shown import Renderable, Shown
 from nbeval.records.values import digest, to_json, to_text
+
+ARCHIVED, HELD_OUT = "archived", "held_out"
+_OFF = ("false", "no", "n", "0", "0.0", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,25 @@ class Case:
     def reference(self) -> Any:
         return self.key.get("reference")
 
+    @property
+    def is_archived(self) -> bool:
+        return bool(self.tags) and self.has(ARCHIVED)
+
+    @property
+    def is_held_out(self) -> bool:
+        return bool(self.tags) and self.has(HELD_OUT)
+
+    def has(self, flag: str) -> bool:
+        """Whether a tag of that name is on, or `tags`, `tier` or `split` holds that word."""
+        for name, value in self.tags.items():
+            if _word(name) == flag and _word(to_text(value)) not in _OFF:
+                return True
+            if name in ("tags", "tier", "split"):
+                words = value if isinstance(value, list) else to_text(value).split(",")
+                if any(_word(to_text(word)) == flag for word in words):
+                    return True
+        return False
+
     def fields(self) -> dict[str, Any]:
         """Everything about the case, by name."""
         return {**self.tags, **self.key, "id": self.id, "case_id": self.id, "input": self.input}
@@ -49,6 +71,21 @@ class Case:
         )
 
 
+class Editor(Protocol):
+    """Makes an edit in the file that a set came from, if it came from one."""
+
+    @property
+    def path(self) -> Path | None: ...
+
+    def add(self, golden: "GoldenSet", source: Any, fields: Mapping[str, Any]) -> "GoldenSet": ...
+
+    def archive(self, golden: "GoldenSet", case_ids: Sequence[str], reason: str) -> "GoldenSet": ...
+
+    def hold_out(
+        self, golden: "GoldenSet", share: float, by: str | None, seed: int, rotate: bool
+    ) -> "GoldenSet": ...
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class GoldenSet(Shown):
     """Cases to run, versioned by their content. Iterating gives each `Case`."""
@@ -58,6 +95,42 @@ class GoldenSet(Shown):
     _frames: FrameKind
     _describe: Callable[["GoldenSet"], Renderable]
     _save: Callable[["GoldenSet", Path, str | None, bool], None]
+    _editor: Editor
+
+    @property
+    def path(self) -> Path | None:
+        """The file that it was loaded from."""
+        return self._editor.path
+
+    def working(self) -> "GoldenSet":
+        """Without the cases that are archived or held out."""
+        return self._working
+
+    def add(self, cases: Any = None, /, **fields: Any) -> "GoldenSet":
+        """Add a case, such as a production failure, here and in the set's own file.
+
+        Give its fields by name: `input`, an answer key, `owner`, `failure_mode`, `note`. With a
+        frame or a list of `cases`, the fields are what they all share.
+        """
+        return self._editor.add(self, cases, fields)
+
+    def archive(self, *case_ids: str, reason: str) -> "GoldenSet":
+        """Retire cases, here and in the set's own file. They stay in it, and are no longer run."""
+        return self._editor.archive(self, case_ids, reason)
+
+    def hold_out(
+        self, share: float = 0.2, *, by: str | None = None, seed: int = 0, rotate: bool = False
+    ) -> "GoldenSet":
+        """Set cases aside, evenly over the tag `by`, until that `share` of them is held out.
+
+        `rotate` returns those that are held out now to work, and holds out the newest instead.
+        """
+        return self._editor.hold_out(self, share, by, seed, rotate)
+
+    @cached_property
+    def _working(self) -> "GoldenSet":
+        kept = tuple(case for case in self.items if not (case.is_archived or case.is_held_out))
+        return self if len(kept) == len(self.items) else replace(self, items=kept)
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -124,3 +197,8 @@ def cases_table(cases: Sequence[Case]) -> pl.DataFrame:
 
 def table_digest(cases: pl.DataFrame) -> str:
     return digest(cases.sort("case_id").write_ndjson())
+
+
+@lru_cache(maxsize=1024)
+def _word(text: str) -> str:
+    return text.strip().lower().replace(" ", "_").replace("-", "_")

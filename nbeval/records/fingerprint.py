@@ -16,6 +16,13 @@ class Fingerprint:
     shown: Mapping[str, str] = field(default_factory=dict)
     # The parts that the run itself changed, as they stood when it ended.
     drift: Mapping[str, str] = field(default_factory=dict)
+    # For each part that is code, a hash of its text. Unlike bytecode, any Python gives the same.
+    sources: Mapping[str, str] = field(default_factory=dict)
+
+    def portable(self) -> "Fingerprint":
+        """As another process or Python version can match it, for a file or an export."""
+        state = {label: end for label, end in self.drift.items() if end == ANY_VALUE}
+        return Fingerprint({**self.parts, **self.sources}, drift=state)
 
     @property
     def digest(self) -> str:

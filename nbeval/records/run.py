@@ -14,7 +14,7 @@ from nbeval.records.judged import with_replies
 from nbeval.records.shown import Renderable, Shown
 
 Standing: TypeAlias = Literal["uncalibrated", "failed", "passed", "frozen"]
-RunKind: TypeAlias = Literal["run", "loaded", "regrade", "retest", "judging"]
+RunKind: TypeAlias = Literal["run", "loaded", "regrade", "race", "retest", "judging"]
 # These serve another run or a calibration, and cannot be asked for by name.
 SIDE_KINDS = ("retest", "judging")
 
@@ -48,6 +48,7 @@ class RunRecord:
     run_id: int = 0
     parent: int | None = None
     golden: str | None = None
+    golden_file: str | None = None  # From the workspace's folder.
     golden_version: str | None = None
     graded_version: str | None = None
     set_id: int | None = None

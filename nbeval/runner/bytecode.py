@@ -1,6 +1,9 @@
 """What a function's compiled code says of it. Source on disk may be newer than what is running."""
 
 import dis
+import inspect
+import textwrap
+import tokenize
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -109,3 +112,12 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
+
+
+@lru_cache(maxsize=1024)
+def source_digest(code: CodeType) -> str | None:
+    """A hash of a function's text, where that can be found."""
+    try:
+        return digest(textwrap.dedent(inspect.getsource(code)).strip())
+    except (OSError, SyntaxError, TypeError, tokenize.TokenError):
+        return None

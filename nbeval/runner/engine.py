@@ -49,6 +49,7 @@ class _Worker:
     started: float | None = None  # When the call or the grading in hand began.
     entry: Entry | None = None  # What is known of the trial in hand.
     future: Future[Any] | None = None
+    job: Job | None = None
     abandoned: bool = False
 
 
@@ -93,6 +94,7 @@ class Engine:
         self._idle = threading.Event()
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
+        self._held: Job | None = None  # The next job, while the budget has no room for it.
         self._calls, self._judges = _Service(), _Service()
         self.done = self.errors = 0
         self.outage: str | None = None  # The fault that made the run stop early.
@@ -142,7 +144,7 @@ class Engine:
                     if not self._workers:
                         self._idle.set()
                     return
-                self._workers.add(worker := _Worker())
+                self._workers.add(worker := _Worker(job=job))
                 self._idle.clear()
             work = self._work(worker, job)
             if self._on_loop:
@@ -160,7 +162,7 @@ class Engine:
                 entry = dict(worker.entry or {})
                 what = "its checks" if "output" in entry else "the task"
                 error = f"timeout: {what} took more than {timeout:g} s"
-                self._write({"seconds": timeout} | entry | {"error": error}, finished=True)
+                self._finish(worker, {"seconds": timeout} | entry | {"error": error})
                 self._abandon(worker)
         if late:
             if self._on_loop:
@@ -174,7 +176,17 @@ class Engine:
             worker.future.cancel()
 
     def _next_job(self) -> Job | None:
-        return None if self._stopping.is_set() else next(self._jobs, None)
+        if self._stopping.is_set():
+            return None
+        job, self._held = self._held or next(self._jobs, None), None
+        meter = self._limits.meter
+        if meter and job and not meter.admit(self._most_calls(job)):
+            job, self._held = None, job
+        return job
+
+    def _most_calls(self, job: Job) -> int:
+        questions = sum(len(check.judge.tasks) for check, _ in self._suites[job.case.id].judges)
+        return questions + (job.stored is None)
 
     async def _work(self, worker: _Worker, job: Job | None) -> None:
         try:
@@ -184,8 +196,8 @@ class Engine:
                     if worker.abandoned:
                         return
                     worker.started = None
-                    self._write(entry, finished=True)
-                    job = self._next_job()
+                    self._finish(worker, entry)
+                    worker.job = job = self._next_job()
         except BaseException as error:
             if not worker.abandoned:  # A full disk, or a task that raised KeyboardInterrupt.
                 self._failure = self._failure or error
@@ -196,11 +208,13 @@ class Engine:
                 if not self._workers and not worker.abandoned:
                     self._idle.set()
 
-    def _write(self, entry: Entry, *, finished: bool) -> None:
+    def _finish(self, worker: _Worker, entry: Entry) -> None:
         self._journal.write(entry)
-        if finished:
-            self.done += 1
-            self.errors += entry.get("error") is not None
+        self.done += 1
+        self.errors += entry.get("error") is not None
+        if (meter := self._limits.meter) and (job := worker.job):
+            spent = grading.spent_by(entry, job.stored)
+            meter.settle(self._most_calls(job), spent, is_answered="output" in entry)
 
     async def _perform(self, worker: _Worker, job: Job) -> Entry:
         """One trial from start to end: the call, with its retries, and then its checks."""
@@ -249,7 +263,7 @@ class Engine:
         with self._lock:
             if worker.abandoned:
                 raise _AbandonedError
-            self._write(entry | {"pending": "grade", "error": grading.UNGRADED}, finished=False)
+            self._journal.write(entry | {"pending": "grade", "error": grading.UNGRADED})
 
     async def _graded(self, worker: _Worker, entry: Entry, output: Output) -> Entry:
         suite = self._suites[entry["case_id"]]

@@ -5,10 +5,13 @@ import traceback
 from functools import lru_cache
 from pathlib import Path
 
+import orjson
+
 from nbeval.calls import loop
 from nbeval.calls.secrets import Secrets
 from nbeval.checks.suite import Suite
 from nbeval.records.grade import PASS, Grade
+from nbeval.records.judged import total_spent
 from nbeval.records.output import USAGE, Output, details_of, restored
 from nbeval.records.values import storable, to_plain
 from nbeval.store.journal import Entry
@@ -84,3 +87,11 @@ def stored_output(entry: Entry) -> Output:
     output = restored(entry["output"], entry["details"])
     vars(output).update((name, entry[name]) for name in USAGE)
     return output
+
+
+def spent_by(entry: Entry, stored: Entry | None) -> dict[str, float]:
+    """The calls and cost that a trial has just taken, beyond what was `stored` of it before."""
+    now, before = (orjson.loads(own.get("judged") or "{}") for own in (entry, stored or {}))
+    judges = {name: now[name] - before.get(name, 0) for name in ("calls", "cost") if name in now}
+    was_called = stored is None and entry.get("pending") != "call"
+    return total_spent([judges, {"calls": 1, "cost": entry.get("cost")} if was_called else {}])

@@ -62,7 +62,9 @@ class Provenance:
             if len(text := to_text(value)) <= 60 and not hashed:
                 shown[label] = text
         return Fingerprint(
-            parts, {label: self.secrets.without_any(t) for label, t in shown.items()}
+            parts,
+            {label: self.secrets.without_any(t) for label, t in shown.items()},
+            sources=self._task.sources,
         )
 
     def checks(self) -> dict[str, Fingerprint | None]:
@@ -90,7 +92,12 @@ class Provenance:
                 )
             )
         }
-        return Fingerprint(options | (self._checks[check.name].parts if check.spec is None else {}))
+        reads = self._checks.get(check.name)
+        return (
+            Fingerprint(options | reads.parts, sources=reads.sources)
+            if reads
+            else Fingerprint(options)
+        )
 
 
 def _grade_names(check: Check) -> list[str]:

@@ -43,6 +43,7 @@ class Reads:
     def __init__(self, function: Any) -> None:
         self.parts: dict[str, str] = {}
         self.shown: dict[str, str] = {}
+        self.sources: dict[str, str] = {}
         self.secrets: list[str] = []
         self.counters: set[str] = set()  # Labels that may be counters, logs or caches.
         self.texts: dict[str, None] = {}  # Each short text in the code and its values.
@@ -67,7 +68,9 @@ class Reads:
     def _function(self, label: str, function: FunctionType) -> None:
         code, scope = function.__code__, function.__globals__
         is_own = self._is_own(scope.get("__name__"), code.co_filename)
-        self._put(label, bytecode.code_digest(code) if is_own else digest(code.co_qualname))
+        label = self._put(label, bytecode.code_digest(code) if is_own else digest(code.co_qualname))
+        if is_own and (source := bytecode.source_digest(code)):
+            self.sources[label] = source
         usage = bytecode.usage_of(code) if is_own else bytecode.Usage()
         values = {name: scope[name] for name in usage.variables if name in scope}
         values |= bytecode.closure(function) | (bytecode.defaults(function) if is_own else {})

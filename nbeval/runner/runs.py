@@ -9,12 +9,14 @@ from typing import Any
 
 import polars as pl
 
+from nbeval.calls.budgets import Meter
 from nbeval.calls.prompts import Prompt
 from nbeval.checks.suite import is_graded, needs_folder, suites_for
 from nbeval.judges.families import authors_in
 from nbeval.judges.last_word import RESTRICTED, by_person
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, clip, count, listed
+from nbeval.records.judged import spent_on
 from nbeval.records.run import TRIAL_SCHEMA, RunKind, RunRecord
 from nbeval.records.values import digest
 from nbeval.runner.engine import Engine
@@ -93,6 +95,8 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
             )
             per_case = (record.trials_per_case or 0) if task else 0
             jobs, total = _jobs(setup.golden.items, per_case, stored)
+            if (meter := setup.limits.meter) and task and not is_new:
+                _count_earlier(meter, stored)
             already = stored["pending"].null_count()
             engine.run(jobs, journal, Progress(record.name, total, already))
     except KeyboardInterrupt:
@@ -105,12 +109,27 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
         record = _note_drift(store, setup, record)
         for seat in setup.seats.values():
             seat.note_drift()
+    if meter and meter.stop and record.kind != "retest":
+        print(
+            f"{record.name}: stopped, as {meter.stop}. To go on, raise it. {_resume_hint(record)}"
+        )
     if engine.outage:
         cause = clip(engine.outage, 200)
         print(
             f"{record.name}: stopped early, as calls keep failing ({cause}). {_resume_hint(record)}"
         )
     return record
+
+
+def _count_earlier(meter: Meter, trials: pl.DataFrame) -> None:
+    """A budget is for the whole run, so running the cell again does not spend it again."""
+    judges, made = spent_on(trials), trials.filter(pl.col("pending").ne_missing("call"))
+    meter.calls += made.height + judges.get("calls", 0)
+    meter.cost += float(made["cost"].sum()) + judges.get("cost", 0)
+    if made["cost"].count():
+        meter.dearest = (
+            float(made["cost"].drop_nulls().to_numpy().max()) + judges.get("cost", 0) / made.height
+        )
 
 
 def _panel(store: Store, setup: Setup) -> Panel | None:

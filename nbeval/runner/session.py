@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from nbeval.analysis.case_changes import DROPPED
 from nbeval.analysis.compare import Comparison
 from nbeval.analysis.retest import Retest, nothing_to_retest, retest_result
@@ -46,6 +48,12 @@ class Session:
     def every_run(self) -> list[Run]:
         return [self.opened(record) for record in self._store.every_run()]
 
+    def last_on(self, golden: GoldenSet) -> Run | None:
+        """The newest run of a task on this set."""
+        wanted = golden.name, self._store.file_of(golden)
+        own = [r for r in self._store.every_run() if (r.golden, r.golden_file) == wanted]
+        return self.opened(own[-1]) if own else None
+
     def run(
         self,
         golden: GoldenSet,
@@ -55,7 +63,7 @@ class Session:
         limits: Limits,
         resume: bool,
     ) -> Run:
-        _require_golden(golden)
+        """Runs every case of `golden`: the caller has chosen them."""
         wants_trial(recipe.task)
         require_whole("trials", trials, 1)
         if isinstance(recipe.task, Prompt):
@@ -78,9 +86,9 @@ class Session:
         columns: Columns | None,
         variant: str | None,
     ) -> Run:
-        if golden is not None:
-            _require_golden(golden)
         loaded = read_trials(source, columns, variant)
+        if golden is not None:
+            golden = _working_or_in(require_golden(golden), loaded.trials["case_id"])
         recipe = replace(recipe, params={**loaded.params, **recipe.params})
         record = runs.new_record(name, "loaded", params=Provenance(recipe).params)
         if golden is None and recipe.checks:
@@ -101,7 +109,10 @@ class Session:
     ) -> Run:
         old = self.own(run)
         shared = self._checks_of(old) if checks is None else named_checks(checks)
-        golden = self._golden_of(old) if golden is None else _require_golden(golden)
+        if golden is None:
+            golden = self._golden_of(old)
+        elif require_golden(golden).working() is not golden:
+            golden = _working_or_in(golden, self._store.tables(old, False).trials["case_id"])
         setup = Setup(self._store, golden, Recipe(None, old.params, shared), limits)
         if not setup.has_checks:
             raise InputError(
@@ -145,6 +156,25 @@ class Session:
         ]
         assert fresh[1]
         return retest_result(change, fresh[0], fresh[1])
+
+    def more_trials(
+        self, run: Run, golden: GoldenSet, recipe: Recipe, trials: int, limits: Limits
+    ) -> Run:
+        """Fresh trials of some of a run's cases, stored apart from it."""
+        return self._retest_run(run.record, Setup(self._store, golden, recipe, limits), trials)
+
+    def recipe_behind(
+        self, run: Run | None, task: Callable[..., Any] | None, checks: Checks | None
+    ) -> Recipe:
+        """The task and checks that made a run, as long as neither has been edited since."""
+        record = self.own(run)
+        ids = {case.id for case in self._golden_of(record).items[:1]}
+        if (setup := self._retest_setup(record, task, checks, ids, Limits())) is None:
+            raise InputError(
+                f"The task of {record.name!r} is not at hand as it was run. Pass it as baseline= "
+                "or candidate=, or run it again."
+            )
+        return setup.recipe
 
     def _resume(self, last: RunRecord, setup: Setup) -> Run:
         name, changed = last.name, runs.changed_checks(last, setup)
@@ -260,7 +290,17 @@ def recipe_of(
     )
 
 
-def _require_golden(golden: object) -> GoldenSet:
+def _working_or_in(golden: GoldenSet, ids: pl.Series) -> GoldenSet:
+    """A case that is set aside counts only where there are outputs for it."""
+    if golden.working() is golden:
+        return golden
+    present = set(ids.unique())
+    is_held_out = all(case.is_held_out for case in golden if case.id in present)
+    wanted = present | {case.id for case in golden.working() if not is_held_out}
+    return replace(golden, items=tuple(case for case in golden if case.id in wanted))
+
+
+def require_golden(golden: object) -> GoldenSet:
     if not isinstance(golden, GoldenSet):
         raise InputError(
             f"The cases are a {type(golden).__name__}. Load them first: ws.load_cases(...)."

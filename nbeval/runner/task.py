@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
+from nbeval.calls.budgets import Meter
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError, clip, require_whole
 from nbeval.records.output import Trial
@@ -24,6 +25,7 @@ class Limits:
     concurrency: int = 8
     timeout: float | None = 600
     retries: int = 4
+    meter: Meter | None = None  # One may serve several runs, which then share its budget.
 
     def __post_init__(self) -> None:
         require_whole("concurrency", self.concurrency, 1)

@@ -67,6 +67,15 @@ class LabelStore:
             table: pl.DataFrame = connection.sql(query, params=[name]).pl()
         return table
 
+    def reviewed(self, run_id: int) -> dict[str, str]:
+        """The cases of a run that a person passed or failed in the widget. A fail stands."""
+        query = (
+            "SELECT case_id, min(label) FROM labels WHERE run_id = ? AND is_current "
+            "AND origin = 'review' AND kind = 'pass/fail' GROUP BY case_id"
+        )
+        with self._database.reading() as connection:
+            return dict(connection.execute(query, [run_id]).fetchall())
+
     def load(self, into: LabelSet, labels: Sequence[Label]) -> None:
         """Store what a source says that it did not say before. So a correction made here stays."""
         with self._database.writing() as connection:

@@ -156,34 +156,3 @@ def search(connection: Connection, record: RunRecord, text: str) -> pl.Series:
     query = f"SELECT DISTINCT case_id FROM trials WHERE run_id = {record.run_id:d} AND ({holds})"
     found: pl.Series = connection.sql(query, params=[text]).pl().to_series()
     return found
-
-
-_HISTORY = """
-WITH by_case AS (
-    SELECT run_id, case_id, avg(score) AS score, count(*) AS trials, count(error) AS errors,
-        count(*) - count(pending) AS finished, sum(seconds) AS seconds, sum(cost) AS cost,
-        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
-        sum((judged->>'cost')::DOUBLE) AS judge_cost
-    FROM trials GROUP BY run_id, case_id
-), by_run AS (
-    SELECT run_id, avg(score) AS score, count(*) AS cases, sum(trials) AS trials,
-        sum(errors) AS errors, sum(finished) AS finished, sum(seconds) AS seconds,
-        sum(cost) AS cost, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
-        sum(judge_cost) AS judge_cost
-    FROM by_case GROUP BY run_id
-), sizes AS (SELECT set_id, count(*) AS size FROM cases GROUP BY set_id)
-SELECT run_id, name, kind, created_at, golden, golden_version,
-    coalesce(size, cases) AS cases, coalesce(trials, 0)::BIGINT AS trials, score,
-    coalesce(errors, 0)::BIGINT AS errors,
-    greatest(coalesce(size * trials_per_case, 0), coalesce(trials, 0))::BIGINT
-        - coalesce(finished, 0)::BIGINT AS unfinished,
-    seconds, input_tokens::BIGINT AS input_tokens, output_tokens::BIGINT AS output_tokens, cost,
-    judge_cost, commit, dirty, params
-FROM runs LEFT JOIN by_run USING (run_id) LEFT JOIN sizes USING (set_id)
-WHERE kind != 'judging' ORDER BY run_id
-"""
-
-
-def history(connection: Connection) -> pl.DataFrame:
-    table: pl.DataFrame = connection.sql(_HISTORY).pl()
-    return table.with_columns(pl.col("created_at").dt.replace_time_zone("UTC"))

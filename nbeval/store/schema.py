@@ -32,6 +32,7 @@ MIGRATIONS = [
         created_at TIMESTAMP NOT NULL,
         parent INTEGER,
         golden TEXT,
+        golden_file TEXT,
         golden_version TEXT,
         graded_version TEXT,
         set_id INTEGER,

@@ -1,5 +1,6 @@
 """What the rest of nbeval asks of the database, each as one short operation."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,7 @@ import polars as pl
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError
 from nbeval.records.run import SIDE_KINDS, RunKind, RunRecord, RunTables
-from nbeval.store import cases, journal, runs
+from nbeval.store import cases, history, journal, runs
 from nbeval.store.database import Database
 from nbeval.store.engagement import EngagementStore
 from nbeval.store.journal import Entry, Journal
@@ -51,6 +52,7 @@ class Store:
             record = replace(
                 record,
                 golden=golden.name,
+                golden_file=self.file_of(golden) or record.golden_file,
                 golden_version=golden.version,
                 graded_version=golden.graded_version,
             )
@@ -131,7 +133,26 @@ class Store:
     def history(self) -> pl.DataFrame:
         self._recover()
         with self._database.reading() as connection:
-            return runs.history(connection)
+            return history.history(connection)
+
+    def spend(self) -> pl.DataFrame:
+        self._recover()
+        with self._database.reading() as connection:
+            return history.spend(connection)
+
+    def case_history(self, golden: GoldenSet, *, recent: bool = False) -> pl.DataFrame:
+        with self._database.reading() as connection:
+            return history.case_history(connection, golden.name, self.file_of(golden), recent)
+
+    def file_of(self, golden: GoldenSet) -> str | None:
+        """Its path from the workspace's folder, which holds when a project is moved."""
+        if golden.path is None or self._database.path is None:
+            return None if golden.path is None else str(golden.path)
+        return os.path.relpath(golden.path, self._database.path.parent)
+
+    def path_of(self, record: RunRecord) -> Path | None:
+        folder = self._database.path.parent if self._database.path else Path()
+        return (folder / record.golden_file).resolve() if record.golden_file else None
 
     def query(self, sql: str) -> pl.DataFrame:
         self._recover()

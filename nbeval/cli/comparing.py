@@ -1,7 +1,6 @@
-"""The command line."""
+"""The commands that compare two runs."""
 
 import json
-import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,28 +9,23 @@ from typing import Annotated, Literal
 import typer
 
 import nbeval as nb
+from nbeval.cli.options import WORKSPACE, Mapped, Stored, columns_of
 from nbeval.formats.trials import variants_in
 from nbeval.records.errors import InputError, listed
-
-app = typer.Typer(
-    help="Is the change really better, and what did it break?",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # Its tracebacks print local variables, keys among them.
-    rich_markup_mode=None,
-)
+from nbeval.runner.exports import is_export
 
 RunName = Annotated[
-    str, typer.Argument(help="A stored run (v1, or v1@-2 for the one before) or a file.")
+    str,
+    typer.Argument(
+        help="A stored run (v1, or v1@-2 for the one before), a file, or an export's URL."
+    ),
 ]
 
 
 Candidate = Annotated[
     str | None, typer.Argument(help="The same; not needed if BASELINE is a file with two variants.")
 ]
-Stored = Annotated[Path, typer.Option(help="Where stored runs are.")]
 Cases = Annotated[Path | None, typer.Option(help="A golden set to grade files by.")]
-Mapped = Annotated[list[str] | None, typer.Option(help="OURS=THEIRS, as in score=grade.")]
 Score = Annotated[str, typer.Option(help="A check or a column, such as seconds.")]
 By = Annotated[list[str] | None, typer.Option(help="A tag to slice by.")]
 Better = Annotated[Literal["higher", "lower"] | None, typer.Option(help="Which way is up.")]
@@ -39,10 +33,9 @@ Errors = Annotated[Literal["missing", "fail"], typer.Option(help="What an error 
 Level = Annotated[float, typer.Option(help="How often the intervals hold the truth.")]
 Report = Annotated[Path, typer.Option("--output", "-o", help="Where to write the report.")]
 
-_WORKSPACE, _REPORT = Path("evals.duckdb"), Path("nbeval-report.html")
+_REPORT = Path("nbeval-report.html")
 
 
-@app.command()
 def demo(
     workspace: Annotated[str, typer.Option(help="A file to keep the runs in.")] = ":memory:",
     output: Report = Path("nbeval-demo.html"),
@@ -54,11 +47,10 @@ def demo(
     print(f"\nOpen {change.to_html(output)} to see what changed, case by case.")
 
 
-@app.command()
 def compare(
     baseline: RunName,
     candidate: Candidate = None,
-    workspace: Stored = _WORKSPACE,
+    workspace: Stored = WORKSPACE,
     cases: Cases = None,
     column: Mapped = None,
     score: Score = "score",
@@ -76,12 +68,11 @@ def compare(
     print(json.dumps(change.to_dict(), indent=2) if as_json else change)
 
 
-@app.command()
 def report(
     baseline: RunName,
     candidate: Candidate = None,
     output: Report = _REPORT,
-    workspace: Stored = _WORKSPACE,
+    workspace: Stored = WORKSPACE,
     cases: Cases = None,
     column: Mapped = None,
     score: Score = "score",
@@ -96,35 +87,6 @@ def report(
         *runs, score=score, by=by or None, better=better, errors=errors, level=level
     )
     print(f"Wrote {change.to_html(output)}.")
-
-
-@app.command()
-def engagement(
-    file: Annotated[Path, typer.Argument(help="An analytics export.")],
-    workspace: Stored = _WORKSPACE,
-    run: Annotated[str | None, typer.Option(help="Look for the posts in this run only.")] = None,
-    observed_at: Annotated[
-        str | None, typer.Option(help="When it was exported, if no column says: a date, or today.")
-    ] = None,
-    column: Mapped = None,
-    dayfirst: Annotated[
-        bool | None, typer.Option("--dayfirst/--monthfirst", help="How to read 01/02/2026.")
-    ] = None,
-    at_days: Annotated[float, typer.Option(help="The age at which posts are compared.")] = 7,
-) -> None:
-    """Write an export's numbers back to the published outputs, and list the posts still due."""
-    if not workspace.is_file():
-        raise InputError(f"There is no {workspace}. Give the workspace with --workspace.")
-    ws = nb.Workspace(workspace)
-    options = {"observed_at": observed_at, "columns": _columns(column or []), "dayfirst": dayfirst}
-    print(ws.record_engagement(file, run=run, **options))  # type: ignore[arg-type]
-    print(ws.engagement(run, at_days=at_days))
-
-
-def _columns(mapped: list[str]) -> dict[str, str]:
-    if wrong := [pair for pair in mapped if "=" not in pair]:
-        raise InputError(f"--column {wrong[0]} must be OURS=THEIRS, as in --column score=grade.")
-    return dict(pair.split("=", 1) for pair in mapped)
 
 
 def _both_variants(file: str, columns: dict[str, str]) -> list[str]:
@@ -147,7 +109,7 @@ def _find_runs(
     mapped: list[str] | None,
 ) -> list[nb.Run]:
     """Files are loaded in memory, so that comparing them leaves nothing behind."""
-    columns = _columns(mapped or [])
+    columns = columns_of(mapped or [])
     names = _both_variants(baseline, columns) if candidate is None else [baseline, candidate]
     scratch = nb.Workspace(":memory:")
     with redirect_stdout(sys.stderr):  # Its notices must not spoil --json.
@@ -160,7 +122,9 @@ def _find_runs(
         name, _, which = text.rpartition("@") if "@" in text else (text, "", "")
         if Path(text).is_file():
             name, which = text, ""
-        if _is_file(text):
+        if is_export(text):
+            found.append(scratch.load_run(text, name=_short_name(text, names)))
+        elif _is_file(text):
             found.append(
                 scratch.load_run(
                     name,
@@ -187,20 +151,3 @@ def _short_name(file: str, names: list[str]) -> str:
 
 def _is_file(text: str) -> bool:
     return Path(text).is_file() or Path(text.rpartition("@")[0]).is_file()
-
-
-def _with_flags(message: str) -> str:
-    """Advice in the words of the command line."""
-    message = re.sub(r"columns=\{'(\w+)': '([^']+)'\}", r"--column '\1=\2'", message)
-    message = message.replace("dayfirst=True or False", "--dayfirst or --monthfirst")
-    return message.replace("observed_at=", "--observed-at ")
-
-
-def main() -> None:
-    # A terminal that cannot show a character of an id must not cost the user the verdict.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        app()
-    except InputError as error:
-        print(f"nbeval: {_with_flags(str(error))}", file=sys.stderr)
-        sys.exit(2)

@@ -1,0 +1,36 @@
+"""The command for a scheduled write-back."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nbeval as nb
+from nbeval.cli.options import WORKSPACE, Mapped, Stored, columns_of
+from nbeval.records.errors import InputError
+
+
+def engagement(
+    file: Annotated[Path, typer.Argument(help="An analytics export.")],
+    workspace: Stored = WORKSPACE,
+    run: Annotated[str | None, typer.Option(help="Look for the posts in this run only.")] = None,
+    observed_at: Annotated[
+        str | None, typer.Option(help="When it was exported, if no column says: a date, or today.")
+    ] = None,
+    column: Mapped = None,
+    dayfirst: Annotated[
+        bool | None, typer.Option("--dayfirst/--monthfirst", help="How to read 01/02/2026.")
+    ] = None,
+    at_days: Annotated[float, typer.Option(help="The age at which posts are compared.")] = 7,
+) -> None:
+    """Write an export's numbers back to the published outputs, and list the posts still due."""
+    if not workspace.is_file():
+        raise InputError(f"There is no {workspace}. Give the workspace with --workspace.")
+    ws = nb.Workspace(workspace)
+    options = {
+        "observed_at": observed_at,
+        "columns": columns_of(column or []),
+        "dayfirst": dayfirst,
+    }
+    print(ws.record_engagement(file, run=run, **options))  # type: ignore[arg-type]
+    print(ws.engagement(run, at_days=at_days))

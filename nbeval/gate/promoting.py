@@ -1,0 +1,95 @@
+"""Making a run the baseline, and signing off a person's review of one."""
+
+from pathlib import Path
+
+from nbeval.gate import files
+from nbeval.gate.tallies import tallies_of
+from nbeval.records.case import GoldenSet
+from nbeval.records.errors import InputError, count, listed
+from nbeval.records.run import Run
+from nbeval.store.store import Store
+
+ADVISED_TRIALS, REVIEWED = 10, 10
+
+
+def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> None:
+    """`golden` is the set as its file has it now, if it has one."""
+    record, cases = run.record, run.source.cases()
+    tables = run.source.tables(False)
+    if record.kind == "race":
+        raise InputError("A race spreads its trials unevenly. Promote a run of ws.run(trials=10).")
+    tallies = tallies_of(run) if cases else {}
+    if not any(tally.checks for tally in tallies.values()):
+        raise InputError(
+            f"Run {run.name!r} has no golden set with checks that pass or fail, so it cannot gate."
+        )
+    is_unfinished = tables.trials["pending"].count() or len(tables.trials) < len(cases) * (
+        record.trials_per_case or 0
+    )
+    if is_unfinished or (unscored := [name for name, tally in tallies.items() if not tally.trials]):
+        cause = "is unfinished" if is_unfinished else f"has no scored trial of {listed(unscored)}"
+        raise InputError(
+            f"Run {run.name!r} {cause}, so it is not known to be good. Finish or fix it."
+        )
+    if lacking := [
+        case.id for case in (golden.working() if golden else ()) if case.id not in tallies
+    ]:
+        raise InputError(
+            f"Run {run.name!r} lacks {listed(lacking)}. Promote a run of the whole set."
+        )
+    known = {
+        case.id: files.Known(
+            files.content_of(case, record.tags_read), tallies[case.id], case.has("smoke")
+        )
+        for case in cases
+    }
+    dimensions = tuple(f"{name}." for name in record.judges)
+    checks = {n: own for n, own in record.checks.items() if own and not n.startswith(dimensions)}
+    baseline = files.Baseline(
+        run.name, record.task, checks, sorted(record.judges), record.tags_read, known
+    )
+    files.write_baseline(path, baseline)
+    written = [path, *_write_freezes(store, run, files.beside(path, "judges"))]
+    print(
+        f"{run.name} is the baseline for {count(len(known), 'case')}. "
+        f"Commit {listed(own.name for own in written)}."
+    )
+    if (fewest := min(tally.trials for tally in tallies.values())) < ADVISED_TRIALS:
+        print(
+            f"Some cases have only {count(fewest, 'scored trial')}, so the gate can miss a drop. "
+            f"{ADVISED_TRIALS} are advised."
+        )
+    if loose := [name for name, own in tables.standings.items() if own.standing != "frozen"]:
+        print(f"Not frozen, so it will only advise: {listed(loose)}.")
+
+
+def _write_freezes(store: Store, run: Run, path: Path) -> list[Path]:
+    frozen, standings = {}, run.source.tables(False).standings
+    for check, judge in run.record.judges.items():
+        if standings[check].standing == "frozen" and (held := run.record.checks[check]):
+            own = store.judges.calibrations(judge=judge["judge"], version=judge["version"])
+            last = [row for row in own if row["frozen_at"]][-1]
+            frozen[check] = {name: judge[name] for name in ("version", "model")}
+            frozen[check] |= {"labels": last["labels"], "agreement": round(last["agreement"], 3)}
+            frozen[check] |= {"made_of": files.plain(held)}
+    if not frozen and not path.exists():
+        return []
+    files.write(path, {"frozen": frozen})
+    return [path]
+
+
+def sign_off(store: Store, run: Run, by: str, path: Path) -> None:
+    if not isinstance(by, str) or not by.strip():
+        raise InputError("Say who reviewed it, with by=.")
+    if run.record.task is None:
+        raise InputError(f"Run {run.name!r} was loaded, so nothing says which task made it.")
+    labels = store.labels.reviewed(run.id)
+    if len(labels) < (needed := min(REVIEWED, len(run.source.cases()))):
+        raise InputError(
+            f"A person has passed or failed {count(len(labels), 'case')} of run {run.name!r}, "
+            f"and a "
+            f"sign-off takes {needed}. Review more with ws.review(run)."
+        )
+    files.write(path, {"by": by.strip(), "task": files.plain(run.record.task), "cases": labels})
+    passed = sum(label == "pass" for label in labels.values())
+    print(f"{run.name}: signed off, with {passed} of {len(labels)} passed. Commit {path.name}.")

@@ -1,0 +1,190 @@
+"""Upkeep that is written back to the user's own file: adding, archiving and holding out."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from numbers import Real
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from nbeval.checks.suite import case_checks
+from nbeval.formats import columns as names
+from nbeval.formats.editing import EDITABLE, Fields, edited
+from nbeval.formats.files import read_bytes, read_text
+from nbeval.formats.ids import id_text
+from nbeval.formats.sources import Source, read_sheet
+from nbeval.formats.writing import write_whole
+from nbeval.golden.saving import rows_of
+from nbeval.records.case import ARCHIVED, HELD_OUT, Case, GoldenSet
+from nbeval.records.errors import InputError, count, listed, require_whole, suggest
+from nbeval.records.values import to_text
+
+_STRATA = ("failure_mode", "category", "topic", "bucket")
+_KNOWN = names.known_names(names.CASE_COLUMNS, None) | names.known_names(names.LESS_SURE, None)
+
+
+@dataclass(frozen=True)
+class FileEditor:
+    """Each edit starts from the file as it is now, and is read back before it replaces it."""
+
+    path: Path | None
+    columns: Mapping[str, Any]
+    read: Callable[[Source, Any], tuple[Case, ...]]
+
+    def add(self, golden: GoldenSet, source: Source, fields: Fields) -> GoldenSet:
+        now = self._now(golden)
+        given = [{}] if source is None else read_sheet(source, _KNOWN, lambda document: None).rows
+        rows = [
+            {**row, **fields, "added": row.get("added", date.today().isoformat())} for row in given
+        ]
+        known, fresh = {(case.input_text(), str(case.key)): case.id for case in now}, []
+        for case in self.read(rows, None):
+            if twin := known.get((case.input_text(), str(case.key))):
+                print(f"{golden.name}: that case is already there, as {twin!r}.")
+            elif any(case.id == own.id for own in now):
+                raise InputError(
+                    f"{golden.name} already has a case {case.id!r}. Give this one another id."
+                )
+            else:
+                fresh.append(case)
+        if (bare := [c.id for c in fresh if not case_checks(c)]) and any(map(case_checks, now)):
+            print(
+                f"{golden.name}: {listed(bare)} still needs an answer key, or checks= in each run."
+            )
+        return self._written(golden, now, {}, fresh)
+
+    def archive(self, golden: GoldenSet, case_ids: Sequence[str], reason: str) -> GoldenSet:
+        if not isinstance(reason, str) or not reason.strip():
+            raise InputError("Say why it is archived, as in reason='The policy changed'.")
+        now, wanted = self._now(golden), {id_text(own) for own in case_ids}
+        for missing in sorted(wanted - {case.id for case in now}):
+            raise InputError(
+                f"{golden.name} has no case {missing!r}. {suggest(missing, (c.id for c in now))}"
+            )
+        note = {ARCHIVED: f"{date.today()}: {reason.strip()}"}
+        return self._written(
+            golden, now, {c.id: note for c in now if c.id in wanted and not c.is_archived}, []
+        )
+
+    def hold_out(
+        self, golden: GoldenSet, share: float, by: str | None, seed: int, rotate: bool
+    ) -> GoldenSet:
+        require_whole("seed", seed, 0)
+        if not isinstance(share, Real) or not 0 < share <= 0.5:
+            raise InputError(f"share={share!r} must be above 0 and at most 0.5, such as 0.2.")
+        now = self._now(golden)
+        live = [case for case in now if not case.is_archived]
+        tags = {name for case in live for name in case.tags}
+        if by is not None and by not in tags:
+            raise InputError(f"by={by!r} is not a tag of {golden.name}. {suggest(by, tags)}")
+        by = by or next((name for name in _STRATA if name in tags), "")
+        held = [case for case in live if case.is_held_out]
+        wanted = max(round(share * len(live)), 1) - (0 if rotate else len(held))
+        # A case that was held out before, or that the smoke tier needs, is never drawn.
+        free = [case for case in live if HELD_OUT not in case.tags and not case.has("smoke")]
+        if rotate:
+            free = sorted(free, key=lambda case: to_text(case.tags.get("added", "")), reverse=True)
+            fresh = [case for case in free if "added" in case.tags][:wanted]
+            drawn = fresh + _stratified(
+                [c for c in free if c not in fresh], wanted - len(fresh), by, seed
+            )
+        else:
+            drawn = _stratified(free, wanted, by, seed)
+        if len(drawn) < wanted:
+            raise InputError(
+                f"Only {count(len(free), 'case')} can be held out, not {wanted}. Add fresh ones."
+            )
+        changes = {case.id: {HELD_OUT: False} for case in held if rotate}
+        return self._written(
+            golden, now, changes | {case.id: {HELD_OUT: True} for case in drawn}, []
+        )
+
+    def _now(self, golden: GoldenSet) -> tuple[Case, ...]:
+        return golden.items if self.path is None else self.read(self.path, self.columns)
+
+    def _written(
+        self,
+        golden: GoldenSet,
+        now: Sequence[Case],
+        changes: Mapping[str, Fields],
+        fresh: Sequence[Case],
+    ) -> GoldenSet:
+        meant = [replace(case, tags={**case.tags, **changes.get(case.id, {})}) for case in now]
+        meant += fresh
+        if (path := self.path) is None or not (changes or fresh):
+            return replace(golden, items=tuple(meant))
+        advice = (
+            "It was left untouched. Edit it by hand, "
+            "or move the set with golden.save('cases.yaml')."
+        )
+        if path.suffix.lower() not in EDITABLE:
+            raise InputError(f"{path} is not a kind of file that nbeval edits. {advice}")
+        text, before = read_text(path), read_bytes(path)
+        try:
+            by_row = {row: changes[case.id] for row, case in enumerate(now) if case.id in changes}
+            new = edited(
+                text, path.suffix.lower(), self._known, by_row, self._as_theirs(path, fresh)
+            )
+            encoded = _encoded_like(before, text, new)
+            with TemporaryDirectory() as folder:
+                (draft := Path(folder, path.name)).write_bytes(encoded)
+                found = self.read(draft, self.columns)
+        except (LookupError, ValueError) as error:
+            raise InputError(
+                f"{path} is laid out in a way that nbeval cannot edit. {advice}"
+            ) from error
+        if replace(golden, items=found).version != replace(golden, items=tuple(meant)).version:
+            raise InputError(f"{path} would not read back the same after this edit. {advice}")
+        write_whole(path, encoded)
+        return replace(golden, items=found)
+
+    @property
+    def _known(self) -> set[str]:
+        return _KNOWN | {
+            names.plain_name(own) for own in self.columns.values() if isinstance(own, str)
+        }
+
+    def _as_theirs(self, path: Path, cases: Sequence[Case]) -> list[dict[str, Any]]:
+        """Rows under the names that the file already uses."""
+        if not cases:
+            return []
+        present = list(read_sheet(path, self._known, lambda document: None).rows[-1])
+        mapped = {
+            "case_id" if ours == "id" else ours: to
+            for ours, to in self.columns.items()
+            if isinstance(to, str)
+        }
+        theirs = names.match_columns(present, names.LESS_SURE, None, "")
+        theirs |= names.match_columns(present, names.CASE_COLUMNS, mapped, "")
+        theirs["id"] = theirs.get("case_id", "id")
+        alike = {names.plain_name(name): name for name in present}
+        alike.setdefault("checks", alike.get("assertions", "checks"))
+        return [
+            {
+                theirs.get(name) or alike.get(names.plain_name(name), name): value
+                for name, value in row.items()
+            }
+            for row in rows_of(cases)
+        ]
+
+
+def _stratified(cases: Sequence[Case], wanted: int, by: str, seed: int) -> list[Case]:
+    """Every so-manyth case, from a list in which each stratum stands together."""
+    rng, strata = random.Random(seed), defaultdict(list)
+    for case in rng.sample(sorted(cases, key=lambda case: case.id), len(cases)):
+        strata[to_text(case.tags.get(by))].append(case)
+    ordered = [case for own in strata.values() for case in own]
+    if not 0 < wanted <= len(ordered):
+        return []
+    start = rng.random()
+    return [ordered[int((start + i) * len(ordered) / wanted)] for i in range(wanted)]
+
+
+def _encoded_like(before: bytes, text: str, new: str) -> bytes:
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
+        if text.encode(encoding, "replace") == before:
+            return new.encode(encoding)
+    raise LookupError
