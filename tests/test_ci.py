@@ -205,7 +205,7 @@ def test_a_run_round_trips_and_is_never_overwritten(ws, place):
         and change.differences == []
         and back.record.golden_version == golden.version
     )
-    with pytest.raises(nb.InputError, match="was not found|does not exist"):
+    with pytest.raises(nb.InputError, match=r"was not found|does not exist"):
         later.load_run(f"{folder}/v9.parquet", name="v9", storage_options=options)
 
 

@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import linecache
 import textwrap
 import tokenize
 from collections.abc import Iterator, Mapping
@@ -117,7 +118,9 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 @lru_cache(maxsize=1024)
 def source_digest(code: CodeType) -> str | None:
     """A hash of a function's text, where that can be found."""
-    try:
-        return digest(textwrap.dedent(inspect.getsource(code)).strip())
-    except (OSError, SyntaxError, TypeError, tokenize.TokenError):
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+    try:  # Not inspect.getsource, which first looks through every module.
+        return digest(textwrap.dedent("".join(inspect.getblock(lines))).strip()) if lines else None
+    except (SyntaxError, tokenize.TokenError):
         return None
