@@ -19,9 +19,8 @@ def run_gate(settings: Settings) -> tuple[Workspace, GateResult]:
     ws, golden = open_cases(settings)
     options = settings.some(*RUN_OPTIONS, "tier", "retests", "baseline", "review")
     # The configured trials are for the full tier; a smoke run makes one unless told otherwise.
-    options |= {"trials": settings.values.get("gate_trials")}
-    if options.get("tier") != "smoke":
-        options["trials"] = options["trials"] or settings.values.get("trials")
+    usual = None if options.get("tier") == "smoke" else settings.values.get("trials")
+    options["trials"] = settings.values.get("gate_trials", usual)
     if shards := settings.values.get("shards"):
         options["run"] = ws.load_run(shards, name="shards")
     return ws, ws.gate(golden, task, **options)

@@ -51,6 +51,11 @@ def test_judges_count_against_the_budget(ws):
     assert len(ws.run(cases(ws, 10), priced([]), name="v1", checks=[judge], budget=1).trials) == 4
 
 
+def test_a_free_first_answer_does_not_open_the_floodgates(ws):
+    task = lambda q: time.sleep(0.03) or nb.Output("yes", cost=0.1 * (q != "0"))  # noqa: E731
+    assert ws.run(cases(ws, 40), task, name="v1", budget=0.2).trials.cost.sum() <= 0.2
+
+
 def test_money_that_cannot_be_counted_stops_after_one_call(ws, capsys):
     ws.run(cases(ws), priced(calls := [], None), name="v1", budget=5)
     assert len(calls) == 1 and "calls report no cost" in capsys.readouterr().out

@@ -75,7 +75,7 @@ def test_a_single_slip_is_cleared_early(ws, golden):
 
 def test_a_broad_fall_fails_as_worse_and_names_its_slice(ws, golden):
     task = lambda q, trial: "no" if int(q) % 2 and trial.index < 2 else "yes"  # noqa: E731
-    result = ws.gate(golden, task, retests=0)
+    result = ws.gate(golden, task, retests=5)
     assert kinds(result) == [("worse", "all cases"), ("regressed slice", "topic: b")]
 
 
@@ -156,7 +156,34 @@ def test_only_a_frozen_judge_gates_and_smoke_calls_none(ws, load, tmp_path):
     asked.clear()
     assert ci.gate(load(), dull, checks=[judge], tier="smoke").passed
     edited = ci.gate(load(), dull, checks=[passing(asked.append)])
-    assert edited.passed and "DID NOT GATE" in repr(edited) and not asked
+    assert kinds(edited) == [("changed check", "good")] and not asked
+    before = (tmp_path / "cases.judges.json").read_text()
+    ci.promote(ci.run(load(), good, name="good", trials=10, checks=[judge]))  # On a fresh clone.
+    assert (tmp_path / "cases.judges.json").read_text() == before
+    (tmp_path / "cases.judges.json").unlink()
+    assert kinds(ci.gate(load(), good, checks=[judge])) == [("changed check", "good")]
+
+
+def test_displacing_an_answer_key_fails_and_a_new_check_cannot(ws, golden):
+    result = ws.gate(golden, broken_on("2"), checks={"fact": lambda output: True})
+    assert kinds(result) == [("changed check", "fact")]
+    assert ws.gate(golden, good, checks=[lambda output: 1 / 0]).passed
+
+
+def test_what_was_archived_excused_or_bent_is_said_until_a_promotion(ws, golden, load):
+    ws.gate(golden, broken_on("2"))
+    changes = [{"archived": True}, {"fact": "x", "known_failure": True}, {"fact": "no"}]
+    bent = load([row | change for row, change in zip(ROWS, changes, strict=False)] + ROWS[3:])
+    summary = ws.gate(bent, broken_on("2")).to_markdown()
+    for said in ("ARCHIVED since the baseline: c0", "known failures: c1", "AFTER FAILING: c2"):
+        assert said in summary
+    assert not ws.lint(bent).passed and "edited" in set(
+        nb.Workspace(":memory:").lint(bent).findings.rule
+    )
+    excused = load([row | changes[1] for row in ROWS])
+    assert kinds(ws.gate(excused, good)) == [("incomplete", "all cases")]
+    with pytest.raises(nb.InputError, match="cannot be the baseline"):
+        ws.promote("good", baseline=bent.path)
 
 
 def test_a_sign_off_holds_for_the_task_that_was_reviewed(ws, golden):

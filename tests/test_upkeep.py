@@ -192,3 +192,9 @@ def test_from_traffic_to_cases(ws, write):
     assert [(c["failure_mode"], c.input[:3], "checks" in c.key) for c in added] == [
         ("leak", "Ask", True)
     ] * 2
+
+
+def test_a_new_row_fills_the_columns_that_are_there(ws, write):
+    path = write("cases.csv", "id,input,must_contain,Failure Mode,Added\na,Hi,x,tone,\n")
+    ws.load_cases(path).add(id="b", input="Yo", must_contain="z", failure_mode="sum")
+    assert path.read_text().splitlines()[2].startswith("b,Yo,z,sum,20")

@@ -28,7 +28,8 @@ class Meter:
     _in_flight: int = 0
     _reserved: int = 0
     _started: float | None = None
-    _is_unpriced: bool = False
+    _settled: int = 0
+    unpriced: int = 0  # Answered trials with a call that had no price.
 
     def admit(self, calls: int) -> bool:
         """Whether a trial of this many calls fits beside those in flight, which it then joins."""
@@ -43,10 +44,12 @@ class Meter:
     def settle(self, reserved: int, spent: Mapping[str, Any], *, is_answered: bool) -> None:
         self._in_flight, self._reserved = self._in_flight - 1, self._reserved - reserved
         self.calls += spent.get("calls", 0)
+        self._settled += 1
+        self.unpriced += bool(is_answered and spent.get("is_unpriced"))
         if (cost := spent.get("cost")) is not None:
             self.cost, self.dearest = self.cost + cost, max(self.dearest or 0, cost)
-        elif is_answered and spent.get("calls") and self.dearest is None:
-            self._is_unpriced = True
+        elif is_answered and spent.get("calls"):
+            self.cost += self.dearest or 0
 
     def _cause(self, calls: int) -> str | None:
         cost, most, seconds = (self.limits.get(name, math.inf) for name in _LIMITS)
@@ -56,13 +59,13 @@ class Meter:
             return f"the budget of {duration(seconds)} is used up"
         if cost == math.inf:
             return None
-        if self._is_unpriced and self.dearest is None:
+        if self.unpriced and self.dearest is None:
             return (
                 "a budget of money cannot be kept while calls report no cost; give the model "
                 "price=, return nb.Output(cost=...), or budget calls"
             )
-        # Until one trial has shown its price, they go one at a time.
-        is_unknown = self.dearest is None and self._in_flight
+        # No more are in flight than have shown their price, as the first may be a free one.
+        is_unknown = self._in_flight >= (1 if self.dearest is None else max(self._settled, 1))
         ahead = (self.dearest or 0) * (self._in_flight + 1)
         is_over = self.cost >= cost or self.cost + ahead > cost * (1 + 1e-9)
         return f"the budget of {money(cost)} is used up" if is_unknown or is_over else None

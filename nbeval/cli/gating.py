@@ -14,6 +14,7 @@ from nbeval.configured import RUN_OPTIONS, open_cases, run_gate
 from nbeval.formats.writing import write_whole
 from nbeval.gate.settings import Settings, settings_for
 from nbeval.records.errors import InputError
+from nbeval.runner.exports import require_free
 from nbeval.workspace import Workspace
 
 Cases = Annotated[Path | None, typer.Argument(help="The golden set's file.")]
@@ -49,12 +50,15 @@ def run(
         surface, budget, cases=cases, task=task, trials=trials, checks=checks, workspace=workspace
     )
     function = settings.imported("task")
+    require_free(export)
     ws, golden = open_cases(settings)
     if shard:
         part = re.fullmatch(r"(\d+)/(\d+)", shard)
         if not part or not 1 <= int(part[1]) <= int(part[2]):
             raise InputError(f"--shard {shard} must be a part and a whole, as in 1/4.")
         golden = replace(golden, items=golden.working().items[int(part[1]) - 1 :: int(part[2])])
+        if not len(golden):
+            raise InputError(f"--shard {shard} has no cases. Use fewer shards.")
     print(ws.forecast(golden, **settings.some("trials", "checks", "concurrency")), flush=True)
     if dry_run:
         return
@@ -113,10 +117,13 @@ def gate(
     """Hold TASK to the baseline. Exits with 0 if it passes, 1 if it fails, 2 on bad input."""
     given = {"cases": cases, "task": task, "tier": tier, "gate_trials": trials, "retests": retests}
     given |= {"checks": checks, "review": review, "shards": shards}  # type: ignore[dict-item]
+    settings = _settings(surface, budget, baseline=baseline, workspace=workspace, **given)
+    require_free(export)
+    for path in (junit, markdown):
+        if path and path.resolve() == Path(settings.need("cases")).resolve():
+            raise InputError(f"{path} is the golden set. Write the report to another file.")
     with redirect_stdout(sys.stderr):  # What the task prints must not spoil --json.
-        ws, result = run_gate(
-            _settings(surface, budget, baseline=baseline, workspace=workspace, **given)
-        )
+        ws, result = run_gate(settings)
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)
     for path, report in ((junit, result.to_junit), (markdown, result.to_markdown)):
         if path:

@@ -6,7 +6,7 @@ that a diff shows only what changed.
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +38,7 @@ class Baseline:
     run: str
     task: Fingerprint | None
     checks: Mapping[str, Fingerprint]
-    judges: Sequence[str]
+    judges: Mapping[str, bool]  # Whether each was frozen, and so gates.
     tags_read: Sequence[str]
     cases: Mapping[str, Known]
 
@@ -46,7 +46,9 @@ class Baseline:
 def baseline_path(cases: Path | None, given: str | Path | None) -> Path:
     """By default beside the cases, so that two sets can never share one."""
     if given is not None:
-        return Path(given).expanduser()
+        if (path := Path(given).expanduser()).suffix != ".json" or path.resolve() == cases:
+            raise InputError(f"{given} cannot be the baseline. Name a file that ends in {_ENDING}.")
+        return path
     if cases is None:
         raise InputError(
             "These cases are not from a file, so there is no place for their baseline. "
@@ -66,14 +68,46 @@ def content_of(case: Case, tags_read: Sequence[str]) -> str:
     return digest(to_json([case.input_text(), case.key, read], sort=True))
 
 
+def edits_since(
+    baseline: Baseline, cases: Iterable[Case], failed: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """The edited cases that had been failing, in the baseline or among `failed`, and the others."""
+    edited = {
+        case.id: known.tally
+        for case in cases
+        if (known := baseline.cases.get(case.id))
+        and not case.is_archived
+        and known.content != content_of(case, baseline.tags_read)
+    }
+    failing = [
+        name
+        for name, old in edited.items()
+        if name in failed or old.passes(old.checks) < old.trials
+    ]
+    return failing, [name for name in edited if name not in failing]
+
+
+def read_freezes(baseline: Path) -> dict[str, dict[str, Any]]:
+    if not (path := beside(baseline, "judges")).exists():
+        return {}
+    with reading(path) as held:
+        return {
+            name: own | {"made_of": dict(own["made_of"])} for name, own in held["frozen"].items()
+        }
+
+
 def write_baseline(path: Path, baseline: Baseline) -> None:
+    if path.exists() and '"tags_read"' not in read_text(path):
+        raise InputError(
+            f"{path} exists and is no baseline, so it was left alone. Name another file."
+        )
     write(
         path,
         {
             "run": baseline.run,
             "task": baseline.task and plain(baseline.task),
             "checks": {name: plain(own) for name, own in baseline.checks.items()},
-            "judges": list(baseline.judges),
+            "judges": dict(baseline.judges),
             "tags_read": list(baseline.tags_read),
             "cases": {name: _written(own) for name, own in baseline.cases.items()},
         },
@@ -91,7 +125,7 @@ def read_baseline(path: Path) -> Baseline:
             run=held["run"],
             task=held["task"] and fingerprint(held["task"]),
             checks={name: fingerprint(own) for name, own in held["checks"].items()},
-            judges=held["judges"],
+            judges=dict(held["judges"]),
             tags_read=held["tags_read"],
             cases={name: _known(own) for name, own in held["cases"].items()},
         )

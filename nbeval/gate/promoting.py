@@ -1,6 +1,7 @@
 """Making a run the baseline, and signing off a person's review of one."""
 
 from pathlib import Path
+from typing import Any
 
 from nbeval.gate import files
 from nbeval.gate.tallies import tallies_of
@@ -45,11 +46,14 @@ def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> Non
     }
     dimensions = tuple(f"{name}." for name in record.judges)
     checks = {n: own for n, own in record.checks.items() if own and not n.startswith(dimensions)}
-    baseline = files.Baseline(
-        run.name, record.task, checks, sorted(record.judges), record.tags_read, known
+    frozen, written = _freezes(store, run, files.read_freezes(path)), [path]
+    judges = {name: name in frozen for name in record.judges}
+    files.write_baseline(
+        path, files.Baseline(run.name, record.task, checks, judges, record.tags_read, known)
     )
-    files.write_baseline(path, baseline)
-    written = [path, *_write_freezes(store, run, files.beside(path, "judges"))]
+    if frozen or files.beside(path, "judges").exists():
+        written.append(files.beside(path, "judges"))
+        files.write(written[-1], {"frozen": frozen})
     print(
         f"{run.name} is the baseline for {count(len(known), 'case')}. "
         f"Commit {listed(own.name for own in written)}."
@@ -59,23 +63,25 @@ def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> Non
             f"Some cases have only {count(fewest, 'scored trial')}, so the gate can miss a drop. "
             f"{ADVISED_TRIALS} are advised."
         )
-    if loose := [name for name, own in tables.standings.items() if own.standing != "frozen"]:
+    if loose := [name for name in judges if name not in frozen]:
         print(f"Not frozen, so it will only advise: {listed(loose)}.")
 
 
-def _write_freezes(store: Store, run: Run, path: Path) -> list[Path]:
+def _freezes(store: Store, run: Run, committed: dict[str, Any]) -> dict[str, Any]:
+    """A committed freeze stands in a workspace that has never calibrated that very judge."""
     frozen, standings = {}, run.source.tables(False).standings
     for check, judge in run.record.judges.items():
-        if standings[check].standing == "frozen" and (held := run.record.checks[check]):
+        held, standing = run.record.checks[check], standings[check].standing
+        was = files.fingerprint(committed[check]["made_of"]) if check in committed else None
+        if held and was and standing != "failed" and not was.changed(held.portable()):
+            frozen[check] = committed[check]
+        if held and standing == "frozen":
             own = store.judges.calibrations(judge=judge["judge"], version=judge["version"])
             last = [row for row in own if row["frozen_at"]][-1]
             frozen[check] = {name: judge[name] for name in ("version", "model")}
             frozen[check] |= {"labels": last["labels"], "agreement": round(last["agreement"], 3)}
             frozen[check] |= {"made_of": files.plain(held)}
-    if not frozen and not path.exists():
-        return []
-    files.write(path, {"frozen": frozen})
-    return [path]
+    return frozen
 
 
 def sign_off(store: Store, run: Run, by: str, path: Path) -> None:

@@ -1,19 +1,19 @@
 """Running the gate: choose the cases and checks, make the trials, retest what dropped, decide."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from nbeval.checks.check import Check
 from nbeval.gate import files
 from nbeval.gate.decision import CASES_ALPHA, Compared, broad_falls, counts_of
-from nbeval.gate.promoting import ADVISED_TRIALS
+from nbeval.gate.notes import advice, run_notes, set_notes, task_changes
 from nbeval.gate.result import Failure, GateResult
 from nbeval.gate.tallies import Tally, tallies_of
-from nbeval.golden.edits import edit_notes
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, count, listed
 from nbeval.records.fingerprint import Fingerprint
@@ -24,7 +24,9 @@ from nbeval.runner.task import Limits
 from nbeval.stats.drops import rulings
 from nbeval.views.units import RATE
 
-_FIRST_ROUND, _LARGEST_ROUND = 5, 10
+Prints: TypeAlias = Mapping[str, Fingerprint | None]
+
+FIRST_ROUND, _LARGEST_ROUND = 5, 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Terms:
     trials: int
     retests: int
     review: bool
+    failed_before: Collection[str]  # The cases that have failed in this workspace.
 
 
 def gate(
@@ -47,23 +50,21 @@ def gate(
     """`made` holds first trials that were made elsewhere, as by shards."""
     baseline, now = files.read_baseline(terms.baseline), Provenance(recipe)
     chosen = replace(golden, items=tuple(_cases_to_run(golden, baseline, terms.tier)))
-    frozen = _freezes(terms)
-    lifted = [
-        n
-        for n, own in now.checks().items()
-        if n in frozen and own and frozen[n].changed(own.portable())
-    ]
-    has_judges = terms.tier == "full"
-    checks = [c for c in recipe.checks if not c.judge or (has_judges and c.name not in lifted)]
+    checks = _checks_to_run(recipe.checks, baseline, now.checks(), terms.tier)
     failures = [*_removed(golden, baseline), *_unreviewed(terms, now.task())]
     recipe = replace(recipe, checks=checks)
     if made:
         _require_same(made, now.task(), chosen)
     run = made or session.run(chosen, recipe, f"{terms.tier} gate", terms.trials, limits, False)
-    changed = _changed_checks(baseline, run, frozen.keys() - lifted)
-    advising = [name for name in run.record.judges if name not in frozen or name in lifted]
-    ignored = {*advising, *(own.subject for own in changed)}
+    freezes = files.read_freezes(terms.baseline) if terms.tier == "full" else None
+    changed = _changed_checks(baseline, run, now.checks(), freezes)
+    advising = [
+        name for name in run.record.judges if not baseline.judges.get(name) or freezes is None
+    ]
+    unknown = [name for name in run.record.checks if name not in baseline.checks]
+    ignored = {*advising, *unknown, *(own.subject for own in changed)}
     tallies = tallies_of(run, ignored)
+    changed += _displaced(baseline, chosen, tallies, ignored - set(unknown))
     compared, fresh = _sorted_out(chosen, baseline, tallies)
     failures += [*changed, *_new_failures(fresh, baseline, tallies)]
     first = [replace(own, new=copy.deepcopy(own.new)) for own in compared]
@@ -85,8 +86,10 @@ def gate(
             Failure("budget", "this run", limits.meter.stop),
             *(f for f in failures if f.kind != "incomplete"),
         ]
-    elif not failures and not any(tally.checks for tally in tallies.values()):
-        failures.append(Failure("incomplete", "all cases", "no check that may gate was made"))
+    elif not failures and not compared:
+        failures.append(
+            Failure("incomplete", "all cases", "none can be compared with the baseline")
+        )
     failing = {own.subject for own in failures}
     return GateResult(
         failures=failures,
@@ -102,7 +105,16 @@ def gate(
             if (t := tallies.get(c.id, Tally()))
         },
         _cleared=[own.case.id for own in dropped if own.case.id not in failing | unfinished],
-        _notes=[*_advice(run, advising, lifted), *_notes(baseline, now.task(), fresh, compared)],
+        _notes=[
+            *advice(run, advising),
+            *set_notes(baseline, golden, fresh, terms.failed_before),
+            *run_notes(
+                baseline,
+                now.task(),
+                [n for n in unknown if not run.record.judges.get(n.partition(".")[0])],
+                terms.baseline if terms.review else None,
+            ),
+        ],
     )
 
 
@@ -120,28 +132,56 @@ def _cases_to_run(golden: GoldenSet, baseline: files.Baseline, tier: str) -> lis
     return cases
 
 
-def _freezes(terms: Terms) -> dict[str, Fingerprint]:
-    path = files.beside(terms.baseline, "judges")
-    if terms.tier == "smoke" or not path.exists():
-        return {}
-    with files.reading(path) as held:
-        return {name: files.fingerprint(own["made_of"]) for name, own in held["frozen"].items()}
+def _checks_to_run(
+    checks: Sequence[Check], baseline: files.Baseline, prints: Prints, tier: str
+) -> list[Check]:
+    """A judge that has changed since its freeze grades nothing, and the smoke tier calls none."""
+
+    def is_lifted(name: str) -> bool:
+        new = prints[name]
+        return bool(
+            baseline.judges.get(name) and new and baseline.checks[name].changed(new.portable())
+        )
+
+    return [c for c in checks if not c.judge or (tier == "full" and not is_lifted(c.name))]
 
 
-def _changed_checks(baseline: files.Baseline, run: Run, frozen: set[str]) -> list[Failure]:
+def _changed_checks(
+    baseline: files.Baseline, run: Run, given: Prints, freezes: Collection[str] | None
+) -> list[Failure]:
     """Dropping or loosening a check is a way to pass, so it takes a new baseline."""
     gating = {name for known in baseline.cases.values() for name in known.tally.checks}
     failures = []
     for name, old in baseline.checks.items():
-        if name not in gating or (name in baseline.judges and name not in frozen):
+        is_judge = name in baseline.judges
+        if name not in gating or (is_judge and (freezes is None or not baseline.judges[name])):
             continue
-        if (new := run.record.checks.get(name)) is None:
+        if (new := run.record.checks.get(name) or given.get(name)) is None:
             failures.append(
                 Failure("changed check", name, "the baseline has it, and this run does not")
             )
         elif changes := old.differences(new.portable()):
             failures.append(Failure("changed check", name, f"its {listed(changes)} changed"))
+        elif is_judge and name not in (freezes or ()):
+            failures.append(Failure("changed check", name, "its freeze is no longer on file"))
     return failures
+
+
+def _displaced(
+    baseline: files.Baseline, golden: GoldenSet, tallies: Mapping[str, Tally], known: set[str]
+) -> list[Failure]:
+    """A given check can take the place of an answer key's, which then gates nothing."""
+    lost = {
+        name
+        for case in golden
+        if (old := baseline.cases.get(case.id)) and (new := tallies.get(case.id)) and new.trials
+        if old.content == files.content_of(case, baseline.tags_read)
+        for name in old.tally.checks - new.checks - known - baseline.checks.keys()
+        if name in ("expected", "fact")
+    }
+    return [
+        Failure("changed check", name, "another check has taken its place") for name in sorted(lost)
+    ]
 
 
 def _require_same(run: Run, task: Fingerprint | None, golden: GoldenSet) -> None:
@@ -169,17 +209,9 @@ def _unreviewed(terms: Terms, task: Fingerprint | None) -> Iterator[Failure]:
         yield Failure("review", path.name, "no person has signed this task off")
         return
     with files.reading(path) as held:
-        changes = _task_changes(files.fingerprint(held["task"]), task)
+        changes = task_changes(files.fingerprint(held["task"]), task)
     if changes:
         yield Failure("review", path.name, f"since the sign-off, this changed: {listed(changes)}")
-
-
-def _task_changes(old: Fingerprint, new: Fingerprint) -> list[str]:
-    """A notebook may note params that the gate is not given, which is no change of task."""
-    parts = {
-        n: own for n, own in old.parts.items() if n in new.parts or not n.startswith("params[")
-    }
-    return replace(old, parts=parts).differences(new.portable())
 
 
 def _sorted_out(
@@ -223,7 +255,7 @@ def _retest(
     limits: Limits,
 ) -> set[str]:
     """Add trials to each dropped case until it is blamed or cleared. Gives those left undecided."""
-    made, size = run.record.trials_per_case or 1, _FIRST_ROUND
+    made, size = run.record.trials_per_case or 1, FIRST_ROUND
     while waiting and made < planned:
         if (limits.meter and limits.meter.stop) or run.source.tables(False).trials[
             "pending"
@@ -237,7 +269,7 @@ def _retest(
         tallies, run = tallies_of(fresh), fresh
         for own in waiting:
             own.new.add(tallies[own.case.id])
-        made, size = made + trials, _LARGEST_ROUND if made > _FIRST_ROUND else size
+        made, size = made + trials, _LARGEST_ROUND if made > FIRST_ROUND else size
         is_open = rulings(counts_of(compared, errors_fail=True), planned, CASES_ALPHA)[1]
         still = {own.case.id for own, flag in zip(compared, is_open, strict=True) if flag}
         waiting = [own for own in waiting if own.case.id in still]
@@ -271,35 +303,3 @@ def _figure(compared: Sequence[Compared], cases: int) -> str:
         np.mean(counts.passes / counts.trials),
     )
     return f"{RATE.value(float(old))} -> {RATE.value(float(new))} on {count(len(scored), 'case')}"
-
-
-def _advice(run: Run, advising: Sequence[str], lifted: Sequence[str]) -> Iterator[str]:
-    for name in lifted:
-        yield f"Judge {name!r} has changed since it was frozen, so it DID NOT GATE. Calibrate it."
-    for name in advising:
-        statuses = run.source.tables(False).grades.filter(check=name)["status"]
-        failed = f"; it failed {count(int((statuses == 'fail').sum()), 'output')}" * bool(
-            statuses.count()
-        )
-        yield f"Judge {name!r} is not frozen, so it only advises{failed}."
-
-
-def _notes(
-    baseline: files.Baseline,
-    task: Fingerprint | None,
-    fresh: Sequence[Case],
-    compared: Sequence[Compared],
-) -> Iterator[str]:
-    edited = {c.id: baseline.cases[c.id].tally for c in fresh if c.id in baseline.cases}
-    failing = [name for name, old in edited.items() if old.passes(old.checks) < old.trials]
-    yield from edit_notes(failing, [name for name in edited if name not in failing])
-    if added := [case.id for case in fresh if case.id not in edited]:
-        yield f"Added: {listed(added, 8)}."
-    if excused := [case.id for case in fresh if case.has("known_failure")]:
-        yield f"Excused as known failures: {listed(excused, 8)}."
-    if unmatched := sorted({name for own in compared for name in own.new.checks - own.old.checks}):
-        yield f"Not in the baseline, so not gating until a run is promoted: {listed(unmatched)}."
-    if baseline.task and task and (changes := _task_changes(baseline.task, task)):
-        yield f"What differed from {baseline.run}: {listed(changes)}."
-    if any(own.old.trials < ADVISED_TRIALS / 2 for own in compared):
-        yield f"A baseline of so few trials can miss drops. Promote one of {ADVISED_TRIALS}."

@@ -57,7 +57,7 @@ class Settings:
                 attribute.split("."),
                 import_module(module.removesuffix(".py").replace("/", ".")),
             )
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = Secrets().without_any(f"{type(error).__name__}: {error}")
             raise InputError(f"The {name} {target!r} cannot be imported: {cause}") from None
 
@@ -71,6 +71,14 @@ def settings_for(start: Path, surface: str | None = None, **given: Any) -> Setti
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct it.") from None
     surfaces = table.pop("surfaces", {})
+    if not isinstance(surfaces, dict) or not all(
+        isinstance(own, dict) for own in surfaces.values()
+    ):
+        raise InputError(
+            f"{path}: each surface must be a table, as [tool.nbeval.surfaces.billing]."
+        )
+    for name in given.keys() - {*_TYPES, "gate_trials", "shards"}:
+        raise InputError(f"There is no setting {name!r}. {suggest(name, _TYPES)}")
     if surface is not None and surface not in surfaces:
         raise InputError(
             f"There is no [tool.nbeval.surfaces.{surface}]. {suggest(surface, surfaces)}"
@@ -95,6 +103,8 @@ def settings_for(start: Path, surface: str | None = None, **given: Any) -> Setti
         and Path(given["cases"]).resolve() != values["cases"].resolve()
     ):
         values.pop("baseline", None)  # It is the other set's.
+    if isinstance(given.get("budget"), dict) and (own := values.get("budget")):
+        given["budget"] = (own if isinstance(own, dict) else {"cost": own}) | given["budget"]
     return Settings(
         root, values | {name: value for name, value in given.items() if value is not None}
     )

@@ -17,6 +17,7 @@ from nbeval.formats.files import read_bytes, read_text
 from nbeval.formats.ids import id_text
 from nbeval.formats.sources import Source, read_sheet
 from nbeval.formats.writing import write_whole
+from nbeval.golden.keys import asks_for_checks
 from nbeval.golden.saving import rows_of
 from nbeval.records.case import ARCHIVED, HELD_OUT, Case, GoldenSet
 from nbeval.records.errors import InputError, count, listed, require_whole, suggest
@@ -40,8 +41,11 @@ class FileEditor:
         rows = [
             {**row, **fields, "added": row.get("added", date.today().isoformat())} for row in given
         ]
-        known, fresh = {(case.input_text(), str(case.key)): case.id for case in now}, []
-        for case in self.read(rows, None):
+        known = {
+            (case.input_text(), str(case.key)): case.id for case in now if not case.is_archived
+        }
+        fresh, raw = [], []
+        for case, row in zip(self.read(rows, None), rows, strict=True):
             if twin := known.get((case.input_text(), str(case.key))):
                 print(f"{golden.name}: that case is already there, as {twin!r}.")
             elif any(case.id == own.id for own in now):
@@ -49,17 +53,22 @@ class FileEditor:
                     f"{golden.name} already has a case {case.id!r}. Give this one another id."
                 )
             else:
+                known[case.input_text(), str(case.key)] = case.id
                 fresh.append(case)
+                raw.append({name: value for name, value in row.items() if asks_for_checks(name)})
         if (bare := [c.id for c in fresh if not case_checks(c)]) and any(map(case_checks, now)):
             print(
                 f"{golden.name}: {listed(bare)} still needs an answer key, or checks= in each run."
             )
-        return self._written(golden, now, {}, fresh)
+        return self._written(golden, now, {}, fresh, raw)
 
     def archive(self, golden: GoldenSet, case_ids: Sequence[str], reason: str) -> GoldenSet:
         if not isinstance(reason, str) or not reason.strip():
             raise InputError("Say why it is archived, as in reason='The policy changed'.")
-        now, wanted = self._now(golden), {id_text(own) for own in case_ids}
+        now, wanted = (
+            self._now(golden),
+            {id_text(one) for own in case_ids for one in (own if isinstance(own, list) else [own])},
+        )
         for missing in sorted(wanted - {case.id for case in now}):
             raise InputError(
                 f"{golden.name} has no case {missing!r}. {suggest(missing, (c.id for c in now))}"
@@ -111,6 +120,7 @@ class FileEditor:
         now: Sequence[Case],
         changes: Mapping[str, Fields],
         fresh: Sequence[Case],
+        asked: Sequence[Fields] = (),
     ) -> GoldenSet:
         meant = [replace(case, tags={**case.tags, **changes.get(case.id, {})}) for case in now]
         meant += fresh
@@ -126,7 +136,7 @@ class FileEditor:
         try:
             by_row = {row: changes[case.id] for row, case in enumerate(now) if case.id in changes}
             new = edited(
-                text, path.suffix.lower(), self._known, by_row, self._as_theirs(path, fresh)
+                text, path.suffix.lower(), self._known, by_row, self._as_theirs(path, fresh, asked)
             )
             encoded = _encoded_like(before, text, new)
             with TemporaryDirectory() as folder:
@@ -136,7 +146,7 @@ class FileEditor:
             raise InputError(
                 f"{path} is laid out in a way that nbeval cannot edit. {advice}"
             ) from error
-        if replace(golden, items=found).version != replace(golden, items=tuple(meant)).version:
+        if list(map(_gist, found)) != list(map(_gist, meant)):
             raise InputError(f"{path} would not read back the same after this edit. {advice}")
         write_whole(path, encoded)
         return replace(golden, items=found)
@@ -147,8 +157,10 @@ class FileEditor:
             names.plain_name(own) for own in self.columns.values() if isinstance(own, str)
         }
 
-    def _as_theirs(self, path: Path, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        """Rows under the names that the file already uses."""
+    def _as_theirs(
+        self, path: Path, cases: Sequence[Case], asked: Sequence[Fields]
+    ) -> list[dict[str, Any]]:
+        """Rows under the names that the file already uses, with checks as they were `asked` for."""
         if not cases:
             return []
         present = list(read_sheet(path, self._known, lambda document: None).rows[-1])
@@ -160,6 +172,10 @@ class FileEditor:
         theirs = names.match_columns(present, names.LESS_SURE, None, "")
         theirs |= names.match_columns(present, names.CASE_COLUMNS, mapped, "")
         theirs["id"] = theirs.get("case_id", "id")
+        rows = [
+            {n: v for n, v in row.items() if n != "checks"} | dict(own)
+            for row, own in zip(rows_of(cases), asked, strict=True)
+        ]
         alike = {names.plain_name(name): name for name in present}
         alike.setdefault("checks", alike.get("assertions", "checks"))
         return [
@@ -167,8 +183,14 @@ class FileEditor:
                 theirs.get(name) or alike.get(names.plain_name(name), name): value
                 for name, value in row.items()
             }
-            for row in rows_of(cases)
+            for row in rows
         ]
+
+
+def _gist(case: Case) -> object:
+    """A case, whatever the spelling of its tags' names and the types that a CSV file drops."""
+    tags = {names.plain_name(name): to_text(value) for name, value in case.tags.items()}
+    return case.id, case.input_text(), case.key, tags
 
 
 def _stratified(cases: Sequence[Case], wanted: int, by: str, seed: int) -> list[Case]:

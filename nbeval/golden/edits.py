@@ -20,6 +20,12 @@ def edited_cases(golden: GoldenSet, history: pl.DataFrame) -> tuple[list[str], l
     ).to_list()
 
 
+def failed_cases(history: pl.DataFrame) -> set[str]:
+    """Those with a failure in any of their last five runs."""
+    lately = history.group_by("case_id").agg(pl.col("score").tail(5).min())
+    return set(lately.filter(pl.col("score") < 1)["case_id"])
+
+
 def edit_notes(failing: list[str], others: list[str]) -> list[str]:
     loud = (
         f"EDITED AFTER FAILING: {listed(failing, 8)}. "

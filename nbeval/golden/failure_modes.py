@@ -53,13 +53,13 @@ class FailureModes(Shown):
             Bar(
                 clip(mode, 40),
                 Interval(harm, low * severity, high * severity),
-                f"{harm * 100:,.0f}",
+                f"harm {harm:.2g}",
                 f"{RATE.value(rate)} of transcripts ({seen:,}) x severity {severity:g}",
             )
             for mode, seen, rate, low, high, severity, harm in self._table.head(12).rows()
         ]
         return Card(
-            title="Failure modes, by harm in 100 transcripts",
+            title="Failure modes, most harm first",
             figure=f"{count(len(self._labels), 'transcript')} labelled",
             bars=bars,
             notes=["The order holds only if the transcripts were drawn at random."],

@@ -14,7 +14,6 @@ from nbeval.checks.builtin import BUILT_IN
 from nbeval.checks.check import Check
 from nbeval.checks.specs import maker_of
 from nbeval.checks.suite import case_checks, is_graded
-from nbeval.golden.edits import edited_cases
 from nbeval.golden.lint_card import Finding, Lint
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import count
@@ -33,7 +32,12 @@ _RECENT_RUNS, _MIN_RUNS = 10, 3
 _USUAL_VARIANCE = 0.07  # Between a case's trials, where a third of the cases are flaky.
 
 
-def lint(golden: GoldenSet, checks: Sequence[Check], history: pl.DataFrame) -> Lint:
+def lint(
+    golden: GoldenSet,
+    checks: Sequence[Check],
+    history: pl.DataFrame,
+    edits: tuple[list[str], list[str]],
+) -> Lint:
     cases = [case for case in golden if not case.is_archived]
     current = history.join(
         golden.table.select("case_id", "input", "key"), ["case_id", "input", "key"]
@@ -41,7 +45,7 @@ def lint(golden: GoldenSet, checks: Sequence[Check], history: pl.DataFrame) -> L
     current = current.filter(
         pl.col("case_id").is_in([c.id for c in cases]), pl.col("kind") != "regrade"
     )
-    failing, others = edited_cases(golden, history)
+    failing, others = edits
     category = next((name for name in _CATEGORIES if any(name in c.tags for c in cases)), "")
     reach = _reach(sum(not case.is_held_out for case in cases), current)
     findings = [

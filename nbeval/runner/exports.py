@@ -54,6 +54,14 @@ def export(run: Run, url: str | os.PathLike[str], options: Mapping[str, Any] | N
             system.mv(draft, path)
 
 
+def require_free(url: str | None) -> None:
+    """Refuse a place that is taken or out of reach, before a run is paid for."""
+    if url is not None:
+        with _reaching(url, None) as (system, path):
+            if system.exists(path):
+                raise FileExistsError
+
+
 def is_export(source: object) -> bool:
     """Whether a source names exported runs: by URL, by a pattern, or as a file that is one."""
     if isinstance(source, list | tuple):

@@ -94,4 +94,6 @@ def spent_by(entry: Entry, stored: Entry | None) -> dict[str, float]:
     now, before = (orjson.loads(own.get("judged") or "{}") for own in (entry, stored or {}))
     judges = {name: now[name] - before.get(name, 0) for name in ("calls", "cost") if name in now}
     was_called = stored is None and entry.get("pending") != "call"
-    return total_spent([judges, {"calls": 1, "cost": entry.get("cost")} if was_called else {}])
+    parts = [judges, {"calls": 1, "cost": entry.get("cost")} if was_called else {}]
+    is_unpriced = any(own.get("calls") and own.get("cost") is None for own in parts)
+    return total_spent(parts) | {"is_unpriced": is_unpriced}

@@ -113,6 +113,11 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
         print(
             f"{record.name}: stopped, as {meter.stop}. To go on, raise it. {_resume_hint(record)}"
         )
+    elif meter and meter.unpriced and "cost" in meter.limits:
+        print(
+            f"{record.name}: the budget cannot see calls with no price, "
+            f"as in {count(meter.unpriced, 'trial')}."
+        )
     if engine.outage:
         cause = clip(engine.outage, 200)
         print(
@@ -185,7 +190,7 @@ def changed_checks(last: RunRecord, setup: Setup) -> list[str]:
 
 
 def _resume_hint(record: RunRecord) -> str:
-    if record.kind == "retest":
+    if record.kind == "retest" or record.name.endswith(" gate"):
         return ""
     if record.task and record.kind == "run":
         return "Run it again with resume=True to finish."

@@ -43,7 +43,9 @@ WITH own AS (
         greatest(own.priced - coalesce(old.priced, 0), 0) * is_paid AS priced,
         greatest(own.cost - coalesce(old.cost, 0), 0) * is_paid AS cost,
         (kind = 'judging')::INTEGER AS is_judge
-    FROM (SELECT *, (kind != 'loaded')::INTEGER AS is_paid FROM runs) runs
+    FROM (SELECT *, (kind != 'loaded')::INTEGER AS is_paid FROM runs
+        -- An export that is loaded twice, or back into its own workspace, was paid for once.
+        QUALIFY run_id = min(run_id) OVER (PARTITION BY created_at, kind, seed)) runs
     JOIN own USING (run_id) LEFT JOIN own old ON kind = 'regrade' AND old.run_id = parent
 )
 SELECT run_id, name, kind, created_at,

@@ -12,6 +12,7 @@ from nbeval.calls.budgets import Budget, meter_for
 from nbeval.checks.suite import Checks, named_checks
 from nbeval.gate import files, promoting, running
 from nbeval.gate.result import GateResult
+from nbeval.golden.edits import edited_cases, failed_cases
 from nbeval.golden.failure_modes import FailureModes, failure_modes
 from nbeval.golden.lint import lint, looks_at
 from nbeval.golden.lint_card import Lint
@@ -70,14 +71,21 @@ class WithUpkeep(Core):
             run: First trials that are already made, as by shards.
         """
         require_choice("tier", tier, ("smoke", "full"))
-        require_whole("retests", retests, 0)
+        require_whole("retests", retests, running.FIRST_ROUND)
         path = files.baseline_path(require_golden(golden).path, baseline)
         trials = {"smoke": 1, "full": 5}[tier] if trials is None else trials
         return running.gate(
             self._session,
             golden,
             recipe_of(task, params, checks),
-            running.Terms(path, tier, trials, retests, review),
+            running.Terms(
+                path,
+                tier,
+                trials,
+                retests,
+                review,
+                failed_cases(self._store.case_history(golden, recent=True)),
+            ),
             Limits(concurrency, timeout, retries, meter_for(budget)),
             None if run is None else self._run(run),
         )
@@ -106,7 +114,17 @@ class WithUpkeep(Core):
     def lint(self, golden: GoldenSet, *, checks: Checks = ()) -> Lint:
         """A golden set's health, from its cases and its runs here. It makes no call."""
         history = self._store.case_history(require_golden(golden))
-        return lint(golden, named_checks(checks), history)
+        failing, others = edited_cases(golden, history)
+        if golden.path and (path := files.baseline_path(golden.path, None)).exists():
+            # An edit stays on the card until a run is promoted, and shows in CI too.
+            loud, quiet = files.edits_since(
+                files.read_baseline(path), golden, failed_cases(history)
+            )
+            failing, others = (
+                sorted({*failing, *loud}),
+                sorted({*others, *quiet} - {*failing, *loud}),
+            )
+        return lint(golden, named_checks(checks), history, (failing, others))
 
     def failure_modes(self, labels: Labels, severity: Mapping[str, float]) -> FailureModes:
         """Order the modes of a category review by harm: how often, times how bad."""
