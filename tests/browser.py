@@ -58,7 +58,7 @@ class Lab:
         expect(page.locator(".jp-Notebook .jp-Cell").first).to_be_visible()
         page.evaluate("jupyterapp.shell.collapseLeft()")
 
-    def run(self, page, *cells):
+    def run(self, page, *cells, wait=True):
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         code = [nbformat.v4.new_code_cell(cell.strip()) for cell in cells]
         self.open(page, nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel}))
@@ -66,7 +66,9 @@ class Lab:
             "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'",
             timeout=90_000,
         )
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        page.evaluate(
+            "void " * (not wait) + "jupyterapp.commands.execute('notebook:run-all-cells')"
+        )
 
     def execute(self, page, code):
         """What `code` prints in the open notebook's kernel."""

@@ -17,6 +17,7 @@ from nbeval.analysis.differences import differences
 from nbeval.analysis.health import health_of
 from nbeval.analysis.measures import Better, Errors, measure, require_direction
 from nbeval.analysis.pairing import pair
+from nbeval.analysis.raced import CLAIM_LEVEL, raced
 from nbeval.analysis.trials import RunOrTable, Trials, trials_of
 from nbeval.analysis.verdicts import Verdict, judged, no_surer_than
 from nbeval.formats.writing import write_whole
@@ -158,16 +159,22 @@ def compare(
     )
     measured = measure(pairing, score, better, errors)
     require_direction(measured)
-    cases = case_changes(pairing, measured, 1 - level)
+    race = raced(pairing, measured, level)
+    claims = CLAIM_LEVEL if race else level
+    cases = case_changes(pairing, measured, 1 - claims)
     if not cases.scored.any() and not cases.counts["errored"]:
         raise InputError(f"No case has a value for {score!r} in both runs. Name another score=.")
-    rerun = judged(measured, bootstrap.rerun_change)
+    rerun = race.rerun if race else judged(measured, bootstrap.rerun_change)
+    new_cases = judged(measured, bootstrap.new_cases_change)
     found = Findings(
         cases=cases,
         rerun=rerun,
-        new_cases=no_surer_than(rerun[0], judged(measured, bootstrap.new_cases_change)),
-        checks=breakdown.check_changes(pairing, level),
-        slices=breakdown.slice_changes(cases, by, level),
+        new_cases=race.for_new_cases(new_cases[0], measured.sign)
+        if race
+        else no_surer_than(rerun[0], new_cases),
+        checks=breakdown.check_changes(pairing, claims),
+        slices=breakdown.slice_changes(cases, by, claims),
+        race=race,
         all_slices_wanted=by is not None,
         health=[health_of(*both) for both in zip(pairing.sides, measured.runs, strict=True)],
         differences=differences(*pairing.sides),

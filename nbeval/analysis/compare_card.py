@@ -9,6 +9,7 @@ from nbeval.analysis.breakdown import Part, moved_components
 from nbeval.analysis.case_changes import DROPPED, FIXED, REGRESSED, ROSE, CaseChanges
 from nbeval.analysis.health import Health
 from nbeval.analysis.pairing import left_out_notes
+from nbeval.analysis.raced import Raced
 from nbeval.analysis.verdicts import Verdict
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.interval import Interval
@@ -38,11 +39,18 @@ class Findings:
     all_slices_wanted: bool
     health: list[Health]
     differences: list[str] | None
+    race: Raced | None
 
     @cached_property
     def means(self) -> list[float]:
         runs = self.cases.baseline, self.cases.candidate
-        return [float(run.means.mean()) if run.counts.size else float("nan") for run in runs]
+        old, new = (float(run.means.mean()) if run.counts.size else float("nan") for run in runs)
+        if self.race and not np.isnan(change := self.rerun[0].estimate):
+            # The level is the plain one, and the gap the race's.
+            scale = self.cases.measure.scale
+            old = min(max(old, scale.low - min(change, 0)), scale.high - max(change, 0))
+            new = old + change
+        return [old, new]
 
     @property
     def unit(self) -> Unit:
@@ -51,7 +59,7 @@ class Findings:
     @cached_property
     def mostly_one_trial(self) -> bool:
         lone = (self.cases.baseline.counts == 1) | (self.cases.candidate.counts == 1)
-        return bool(2 * lone.sum() > lone.size)
+        return bool(2 * lone.sum() > lone.size) and not self.race
 
 
 def comparison_card(found: Findings) -> Card:
@@ -104,7 +112,12 @@ def _title(found: Findings) -> str:
 def _rerun_reading(found: Findings) -> str:
     (interval, verdict), unit = found.rerun, found.unit
     if verdict == "incomplete":
-        return "the trials with no score could change the verdict"
+        is_cut = found.race and not found.race.is_finished
+        return (
+            "the race is not over"
+            if is_cut
+            else "the trials with no score could change the verdict"
+        )
     if verdict != "within noise":
         return "beyond noise"
     loss, gain = (interval.low, interval.high)[:: found.cases.measure.sign]
@@ -210,7 +223,7 @@ def _check_section(found: Findings) -> Section:
     if (
         len(checks) == 1
         and checks[0]["pass_rate"]
-        and checks[0]["delta"] == found.rerun[0].estimate
+        and (checks[0]["delta"] == found.rerun[0].estimate or found.race)
     ):
         return Section("", [])  # The only check is the score itself.
     rows = [
@@ -257,7 +270,7 @@ def _slice_section(found: Findings) -> Section:
 
 def _notes(found: Findings) -> list[str]:
     cases = found.cases
-    notes = []
+    notes = [found.race.note] if found.race else []
     if found.mostly_one_trial:
         doubt = "One trial a case cannot measure noise, so every changed case may be noise"
         is_clear = found.rerun[1] in ("better", "worse")
@@ -294,6 +307,8 @@ def _next_steps(found: Findings, broke: list[str]) -> list[str]:
     (old, new), verdict, cases = (h.name for h in found.health), found.rerun[1], found.cases
     read = f"look at {listed(broke, 4)}; change.explore() shows the outputs."
     if verdict == "incomplete":
+        if found.race and not found.race.is_finished and found.cases.scored.any():
+            return ["Finish the race: call it again with resume=True."]
         return [step for health in found.health if (step := health.next_step())] or [
             "Give every trial a score, or count the gaps as failures with errors='fail'."
         ]
@@ -314,6 +329,11 @@ def _next_steps(found: Findings, broke: list[str]) -> list[str]:
 
 def _how_to_tell(found: Findings) -> str:
     cases, (interval, _) = found.cases, found.rerun
+    if found.race:
+        return (
+            "Choose on cost or speed, or race with a smaller detect=. "
+            "Racing on until it is clear would raise false alarms."
+        )
     old, new = cases.baseline, cases.candidate
     if not np.isin(cases.status, (REGRESSED, DROPPED, ROSE, FIXED)).any():
         return "No case moved. If you expected one to, add cases that the change should affect."

@@ -8,6 +8,7 @@ import polars as pl
 from nbeval.analysis.health import health_of
 from nbeval.analysis.measures import measure
 from nbeval.analysis.pairing import pair
+from nbeval.analysis.raced import refuse_raced
 from nbeval.analysis.trials import RunOrTable, Trials, trials_of
 from nbeval.formats.frames import frame_kind, from_frame
 from nbeval.formats.numbers import to_numbers
@@ -75,6 +76,7 @@ def corrected(
     if frame_kind(trials) and "case_id" not in (table := from_frame(trials)).columns:
         trials = table.with_row_index("case_id")
     pairing = pair([trials_of(trials, "trials", "case_id")])
+    refuse_raced(pairing.sides)
     side, found = pairing.sides[0], measure(pairing, judge, "higher")
     run, n = found.runs[0], len(pairing.ids)
     labels, notes = _labels_of(side, human)

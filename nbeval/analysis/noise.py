@@ -15,6 +15,7 @@ from nbeval.analysis.health import Health, health_of
 from nbeval.analysis.measures import Better, Errors, Measure, measure
 from nbeval.analysis.pairing import Pairing, pair
 from nbeval.analysis.plan import Plan, make_plan, trial_variance
+from nbeval.analysis.raced import refuse_raced
 from nbeval.analysis.trials import RunOrTable, trials_of
 from nbeval.records.errors import InputError, clip, count, listed, require_choice, require_whole
 from nbeval.records.frames import Frame, to_frame
@@ -244,7 +245,8 @@ def noise(
     0.5
     """
     bootstrap = Bootstrap(level, resamples, seed)
-    return noise_of(pair([trials_of(run, "run", case)], case), bootstrap, score, better, errors)
+    refuse_raced([side := trials_of(run, "run", case)])
+    return noise_of(pair([side], case), bootstrap, score, better, errors)
 
 
 def noise_of(

@@ -12,6 +12,7 @@ from nbeval.analysis.charts import Chart, ranking_chart
 from nbeval.analysis.health import Health, health_of
 from nbeval.analysis.measures import Better, Errors, Measure, measure, require_direction
 from nbeval.analysis.pairing import Pairing, left_out_notes, pair
+from nbeval.analysis.raced import refuse_raced
 from nbeval.analysis.trials import RunOrTable, trials_of
 from nbeval.analysis.verdicts import judged
 from nbeval.records.errors import InputError, count, listed, require_level
@@ -133,6 +134,7 @@ def rank(
         raise InputError("nb.rank takes two or more runs by name: {'v1': v1, 'v2': v2, ...}.")
     names = sorted(runs, key=str)
     pairing = pair([replace(trials_of(runs[n], str(n), case), name=str(n)) for n in names], case)
+    refuse_raced(pairing.sides)
     measured = measure(pairing, score, better, errors)
     require_direction(measured)
     health = [health_of(*both) for both in zip(pairing.sides, measured.runs, strict=True)]

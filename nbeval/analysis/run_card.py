@@ -10,6 +10,7 @@ from nbeval.analysis.health import health_of
 from nbeval.analysis.measures import measure
 from nbeval.analysis.noise import noise_of
 from nbeval.analysis.pairing import pair
+from nbeval.analysis.raced import is_raced
 from nbeval.analysis.trials import Trials, trials_of
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.grade import grade_value
@@ -28,6 +29,15 @@ def run_card(run: Run) -> Card:
 def _card_of(run: Run, side: Trials) -> Card:
     health = health_of(side, None)
     facts = [*health.notes(), *_usage(side), *_provenance(run)]
+    if is_raced(side):
+        size = count(health.trials - health.unfinished, "trial")
+        step = (
+            "Its trials are spread unevenly, so read it beside its rival: nb.compare(baseline, "
+            "candidate)."
+        )
+        return Card(
+            title=f"{run.name}, one side of a race", figure=size, notes=facts, next_steps=[step]
+        )
     if side.table["score"].count():
         card = noise_of(pair([side]), Bootstrap())._card()
         step = "Compare it with another run: nb.compare(baseline, candidate)."

@@ -7,12 +7,14 @@ re-roll exactly the trials that went badly, and flatter the score.
 import random
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 # A server that asks for more than this is out of quota, not busy.
 LONGEST_WAIT = 120.0
 _FIRST_WAIT = 0.5
+_OUTAGE_CASES = 3
 
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504, 529}
 # By name, so that no provider's client has to be imported.
@@ -30,6 +32,32 @@ _TRANSIENT_CLASSES = {
     "ThrottlingException",
     "gaierror",
 }
+
+
+@dataclass(eq=False, slots=True)
+class Service:
+    """How calls are faring with the task's model, or with the judges'."""
+
+    answers: int = 0
+    unanswered: set[str] = field(default_factory=set)  # The cases out of retries since an answer.
+
+    def answered(self) -> None:
+        self.answers += 1
+        self.unanswered.clear()
+
+    def is_down(self, case_id: str) -> bool:
+        """Note that a case is out of retries. A few, with no answer between them, are an outage."""
+        self.unanswered.add(case_id)
+        return len(self.unanswered) >= _OUTAGE_CASES
+
+
+@dataclass(slots=True)
+class Tries:
+    """One call's attempts so far."""
+
+    service: Service
+    answers_seen: int
+    attempt: int = 0
 
 
 def is_transient(error: BaseException) -> bool:

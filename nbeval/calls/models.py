@@ -30,6 +30,15 @@ class Model:
         named = self.named
         return named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process makes a client of its own."""
+        return partial(model_of, **self.settings), (
+            self.named,
+            self.base_url,
+            self.api_key,
+            self.price,
+        )
+
     def identity(self) -> dict[str, Any]:
         """What its answers depend on."""
         where = {} if self.base_url is None else {"base_url": self.base_url}

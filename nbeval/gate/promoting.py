@@ -17,7 +17,7 @@ def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> Non
     """`golden` is the set as its file has it now, if it has one."""
     record, cases = run.record, run.source.cases()
     tables = run.source.tables(False)
-    if record.kind == "race":
+    if record.race:
         raise InputError("A race spreads its trials unevenly. Promote a run of ws.run(trials=10).")
     tallies = tallies_of(run) if cases else {}
     if not any(tally.checks for tally in tallies.values()):

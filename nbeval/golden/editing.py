@@ -1,6 +1,7 @@
 """Upkeep that is written back to the user's own file: adding, archiving and holding out."""
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from nbeval.golden.keys import asks_for_checks
 from nbeval.golden.saving import rows_of
 from nbeval.records.case import ARCHIVED, HELD_OUT, Case, GoldenSet
 from nbeval.records.errors import InputError, count, listed, require_whole, suggest
-from nbeval.records.values import to_text
+from nbeval.records.values import to_json, to_text
 
 _STRATA = ("failure_mode", "category", "topic", "bucket")
 _KNOWN = names.known_names(names.CASE_COLUMNS, None) | names.known_names(names.LESS_SURE, None)
@@ -41,19 +42,17 @@ class FileEditor:
         rows = [
             {**row, **fields, "added": row.get("added", date.today().isoformat())} for row in given
         ]
-        known = {
-            (case.input_text(), str(case.key)): case.id for case in now if not case.is_archived
-        }
+        known = {_question(case): case.id for case in now if not case.is_archived}
         fresh, raw = [], []
         for case, row in zip(self.read(rows, None), rows, strict=True):
-            if twin := known.get((case.input_text(), str(case.key))):
+            if twin := known.get(_question(case)):
                 print(f"{golden.name}: that case is already there, as {twin!r}.")
             elif any(case.id == own.id for own in now):
                 raise InputError(
                     f"{golden.name} already has a case {case.id!r}. Give this one another id."
                 )
             else:
-                known[case.input_text(), str(case.key)] = case.id
+                known[_question(case)] = case.id
                 fresh.append(case)
                 raw.append({name: value for name, value in row.items() if asks_for_checks(name)})
         if (bare := [c.id for c in fresh if not case_checks(c)]) and any(map(case_checks, now)):
@@ -187,10 +186,15 @@ class FileEditor:
         ]
 
 
+def _question(case: Case) -> tuple[str, str]:
+    """Its input and answer key. One phrase is the same check with or without a list around it."""
+    return case.input_text(), re.sub(r'\[("[^"]*")\]', r"\1", to_json(case.key, sort=True))
+
+
 def _gist(case: Case) -> object:
     """A case, whatever the spelling of its tags' names and the types that a CSV file drops."""
     tags = {names.plain_name(name): to_text(value) for name, value in case.tags.items()}
-    return case.id, case.input_text(), case.key, tags
+    return case.id, _question(case), tags
 
 
 def _stratified(cases: Sequence[Case], wanted: int, by: str, seed: int) -> list[Case]:

@@ -65,6 +65,8 @@ class RunRecord:
     tags_read: Sequence[str] = ()  # By its checks.
     # For each check that is a judge: its name, version, model, `decides` and `same_family`.
     judges: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # Of a race: its `detect` and `score`, this side's `token` and that of its `rival`.
+    race: Mapping[str, Any] = field(default_factory=dict)
     # The name and type of each further column that a loaded run brought along.
     extras: Mapping[str, str] = field(default_factory=dict)
 

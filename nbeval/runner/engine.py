@@ -9,10 +9,10 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,19 +21,19 @@ from nbeval.calls.secrets import Secrets
 from nbeval.checks.suite import Suite
 from nbeval.judges.judge import Judge
 from nbeval.judges.questions import Question, ask
+from nbeval.records.errors import InputError
 from nbeval.records.judged import Answer
 from nbeval.records.output import Output, to_output
 from nbeval.runner import grading
 from nbeval.runner.judging import Panel
 from nbeval.runner.task import Job, Limits, Task
 from nbeval.store.journal import Entry, Journal
-from nbeval.views.progress import Progress
+from nbeval.views.progress import Watcher
 
 _FIRST_TICK, _TICK = 0.005, 0.025
 _SLOW_TRIAL = 0.0005  # A task faster than this gains nothing from more workers.
 _SYNC_EVERY, _STORE_EVERY, _STORE_BYTES = 1.0, 15.0, 16 * 2**20
 _GRACE = 2.0  # How long an interrupt waits for calls that are already paid for.
-_OUTAGE_CASES = 3  # This many cases out of retries, with no answer between them, is an outage.
 
 
 class _AbandonedError(BaseException):
@@ -46,46 +46,27 @@ class _UnansweredError(Exception):
 
 @dataclass(eq=False, slots=True)
 class _Worker:
+    job: Job
     started: float | None = None  # When the call or the grading in hand began.
     entry: Entry | None = None  # What is known of the trial in hand.
     future: Future[Any] | None = None
-    job: Job | None = None
     abandoned: bool = False
-
-
-@dataclass(eq=False, slots=True)
-class _Service:
-    """How calls are faring with the task's model, or with the judges'."""
-
-    answers: int = 0
-    unanswered: set[str] = field(default_factory=set)  # The cases out of retries since an answer.
-
-    def answered(self) -> None:
-        self.answers += 1
-        self.unanswered.clear()
-
-
-@dataclass(slots=True)
-class _Tries:
-    """One call's attempts so far."""
-
-    service: _Service
-    answers_seen: int
-    attempt: int = 0
 
 
 class Engine:
     def __init__(
         self,
-        task: Task | None,
+        tasks: Sequence[Task],
         suites: Mapping[str, Suite],
         secrets: Secrets,
         limits: Limits,
         panel: Panel | None = None,
+        send: Callable[[Job], Any] | None = None,
     ) -> None:
-        self._panel = panel
-        self._task, self._suites, self._secrets, self._limits = task, suites, secrets, limits
-        self._on_loop = bool(task and task.is_async)
+        """`tasks` has one for each side. With `send`, jobs are done elsewhere, and waited for."""
+        self._panel, self._send = panel, send
+        self._tasks, self._suites, self._secrets, self._limits = tasks, suites, secrets, limits
+        self._on_loop = bool(tasks) and all(task.is_async for task in tasks) and not send
         self._has_own_checks = any(
             c.spec is None for suite in suites.values() for c, _ in suite.tests
         )
@@ -95,12 +76,21 @@ class Engine:
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
         self._held: Job | None = None  # The next job, while the budget has no room for it.
-        self._calls, self._judges = _Service(), _Service()
+        self._calls, self._judges = faults.Service(), faults.Service()
+        self._synced = self._stored = time.perf_counter()
         self.done = self.errors = 0
         self.outage: str | None = None  # The fault that made the run stop early.
 
-    def run(self, jobs: Iterator[Job], journal: Journal, progress: Progress) -> None:
-        self._jobs, self._journal = jobs, journal
+    def run(
+        self,
+        jobs: Iterator[Job],
+        journals: Sequence[Journal],
+        progress: Watcher | None,
+        on_finish: Callable[[Job, Entry], None] | None = None,
+    ) -> None:
+        self._jobs, self._journals, self._on_finish = jobs, journals, on_finish
+        self._stopping.clear()
+        self._idle.clear()
         if self._on_loop:
             loop.replace_if_stuck()
         try:
@@ -115,26 +105,30 @@ class Engine:
             with self._lock:
                 for worker in list(self._workers):
                     self._abandon(worker)
-            progress.close()
+            if progress:
+                progress.close()
         if self._failure:
             raise self._failure
 
-    def _watch(self, progress: Progress) -> None:
+    def _watch(self, progress: Watcher | None) -> None:
         tick, seen = _FIRST_TICK, 0
-        synced = stored = time.perf_counter()
         while not self._idle.wait(tick):
             now = time.perf_counter()
             self._time_out(now)
             if (self.done - seen) * _SLOW_TRIAL < tick:
                 self._hire(self._limits.concurrency - len(self._workers))
             tick, seen = _TICK, self.done
-            progress.show(self.done, self.errors)
-            if now - stored > _STORE_EVERY or self._journal.size > _STORE_BYTES:
-                self._journal.flush()
-                stored = now
-            elif now - synced > _SYNC_EVERY:
-                self._journal.sync()
-                synced = now
+            if progress:
+                progress.show(self.done, self.errors)
+            is_large = any(journal.size > _STORE_BYTES for journal in self._journals)
+            if is_large or now - self._stored > _STORE_EVERY:
+                for journal in self._journals:
+                    journal.flush()
+                self._stored = now
+            elif now - self._synced > _SYNC_EVERY:
+                for journal in self._journals:
+                    journal.sync()
+                self._synced = now
 
     def _hire(self, number: int) -> None:
         """Start up to `number` workers, each with a job in hand."""
@@ -144,7 +138,7 @@ class Engine:
                     if not self._workers:
                         self._idle.set()
                     return
-                self._workers.add(worker := _Worker(job=job))
+                self._workers.add(worker := _Worker(job))
                 self._idle.clear()
             work = self._work(worker, job)
             if self._on_loop:
@@ -191,13 +185,14 @@ class Engine:
     async def _work(self, worker: _Worker, job: Job | None) -> None:
         try:
             while job:
-                entry = await self._perform(worker, job)
+                entry = self._sent(worker, job) if self._send else await self._perform(worker, job)
                 with self._lock:
                     if worker.abandoned:
                         return
                     worker.started = None
                     self._finish(worker, entry)
-                    worker.job = job = self._next_job()
+                    if job := self._next_job():
+                        worker.job = job
         except BaseException as error:
             if not worker.abandoned:  # A full disk, or a task that raised KeyboardInterrupt.
                 self._failure = self._failure or error
@@ -209,26 +204,56 @@ class Engine:
                     self._idle.set()
 
     def _finish(self, worker: _Worker, entry: Entry) -> None:
-        self._journal.write(entry)
+        job = worker.job
+        self._write(job, entry)
+        if self._on_finish:
+            self._on_finish(job, entry)
         self.done += 1
         self.errors += entry.get("error") is not None
-        if (meter := self._limits.meter) and (job := worker.job):
+        if meter := self._limits.meter:
             spent = grading.spent_by(entry, job.stored)
             meter.settle(self._most_calls(job), spent, is_answered="output" in entry)
+
+    def _write(self, job: Job, entry: Entry) -> None:
+        self._journals[job.side].write(entry | {"extras": job.design} if job.design else entry)
+
+    def _sent(self, worker: _Worker, job: Job) -> Entry:
+        """The worker over there keeps the time, since a job may first wait in a queue."""
+        assert self._send
+        blank = job.stored or {"case_id": job.case.id, "trial": job.index}
+        try:
+            worker.future = self._send(job)
+            entry: Entry = worker.future.result()
+        except InputError:
+            raise
+        except Exception as error:
+            fault = grading.describe(error, self._secrets)
+            if type(error).__name__ == "KilledWorker":  # It took down each worker that tried it.
+                return blank | {"error": fault, "pending": None}
+            self._stop_for(fault)
+            return blank | {"error": fault, "pending": "grade" if job.stored else "call"}
+        if not entry.get("pending"):
+            self._calls.answered()
+        elif self._calls.is_down(job.case.id):
+            self._stop_for(entry["error"])
+        return entry
+
+    def _stop_for(self, outage: str) -> None:
+        self.outage = outage
+        self._stopping.set()
 
     async def _perform(self, worker: _Worker, job: Job) -> Entry:
         """One trial from start to end: the call, with its retries, and then its checks."""
         if job.stored is not None:
             entry = job.stored | {"pending": None, "error": None}
             return await self._graded(worker, entry, grading.stored_output(entry))
-        assert self._task
-        tries = _Tries(self._calls, self._calls.answers)
+        task, tries = self._tasks[job.side], faults.Tries(self._calls, self._calls.answers)
         while True:
-            trial = self._task.trial_for(job)
+            trial = task.trial_for(job)
             worker.entry = blank = {"case_id": job.case.id, "trial": job.index}
             worker.started = started = time.perf_counter()
             try:
-                result = self._task.call(job.case, trial)
+                result = task.call(job.case, trial)
                 if self._on_loop:
                     result = await result
                 elif type(result) is not str and inspect.isawaitable(result):
@@ -263,7 +288,7 @@ class Engine:
         with self._lock:
             if worker.abandoned:
                 raise _AbandonedError
-            self._journal.write(entry | {"pending": "grade", "error": grading.UNGRADED})
+            self._write(worker.job, entry | {"pending": "grade", "error": grading.UNGRADED})
 
     async def _graded(self, worker: _Worker, entry: Entry, output: Output) -> Entry:
         suite = self._suites[entry["case_id"]]
@@ -283,7 +308,7 @@ class Engine:
         return {**entry, "checks": (*suite.names, *judged), "grades": [*grades, *judged.values()]}
 
     async def _ask(self, worker: _Worker, judge: Judge, question: Question) -> Answer:
-        tries = _Tries(self._judges, self._judges.answers)
+        tries = faults.Tries(self._judges, self._judges.answers)
         while True:
             worker.started = time.perf_counter()
             try:
@@ -302,7 +327,9 @@ class Engine:
                 self._judges.answered()
                 return answer
 
-    async def _wait_to_retry(self, worker: _Worker, error: BaseException, tries: _Tries) -> bool:
+    async def _wait_to_retry(
+        self, worker: _Worker, error: BaseException, tries: faults.Tries
+    ) -> bool:
         """Wait out a transient fault. False means: leave this trial for a later resume."""
         with self._lock:
             if worker.abandoned:
@@ -315,10 +342,8 @@ class Engine:
         wait = faults.wait_before_retry(error, tries.attempt)
         tries.attempt += 1
         if tries.attempt > self._limits.retries or wait > faults.LONGEST_WAIT:
-            service.unanswered.add((worker.entry or {})["case_id"])
-            if wait > faults.LONGEST_WAIT or len(service.unanswered) >= _OUTAGE_CASES:
-                self.outage = grading.describe(error, self._secrets)
-                self._stopping.set()
+            if service.is_down(worker.job.case.id) or wait > faults.LONGEST_WAIT:
+                self._stop_for(grading.describe(error, self._secrets))
             return False
         until = time.perf_counter() + wait
         while (left := until - time.perf_counter()) > 0 and not self._stopping.is_set():

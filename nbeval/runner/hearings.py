@@ -55,10 +55,12 @@ def hear(
 
     fresh = new_record(name, "judging", parent=first, judges={judge.name: seat.summary()})
     record = store.add_run(fresh, None)
-    engine = Engine(Task(answer, 0), dict.fromkeys(questions, Suite((), [])), seat.secrets, limits)
+    engine = Engine(
+        [Task(answer, 0)], dict.fromkeys(questions, Suite((), [])), seat.secrets, limits
+    )
     try:
         with store.journal(record) as journal:
-            engine.run(iter(jobs), journal, Progress(judge.name, len(jobs)))
+            engine.run(iter(jobs), [journal], Progress(judge.name, len(jobs)))
     except KeyboardInterrupt:
         kept = count(engine.done, "answer")
         print(f"{judge.name}: interrupted; {kept} kept. Call it again with resume=True to finish.")

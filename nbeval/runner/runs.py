@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -11,6 +12,7 @@ import polars as pl
 
 from nbeval.calls.budgets import Meter
 from nbeval.calls.prompts import Prompt
+from nbeval.calls.secrets import Secrets
 from nbeval.checks.suite import is_graded, needs_folder, suites_for
 from nbeval.judges.families import authors_in
 from nbeval.judges.last_word import RESTRICTED, by_person
@@ -22,6 +24,7 @@ from nbeval.records.values import digest
 from nbeval.runner.engine import Engine
 from nbeval.runner.judging import Panel
 from nbeval.runner.provenance import Provenance, Recipe, git_state
+from nbeval.runner.remote import Kit, sender
 from nbeval.runner.roster import Seat
 from nbeval.runner.task import Job, Limits, Task, wants_trial
 from nbeval.store.store import Store
@@ -67,7 +70,12 @@ def new_record(name: str, kind: RunKind, **fields: Any) -> RunRecord:
 
 
 def start(store: Store, setup: Setup, record: RunRecord, earlier: object) -> RunRecord:
-    """Store a new run and make its calls. `earlier` tells it from like runs before it."""
+    """Store a new run and make its calls."""
+    return finish(store, setup, stored_anew(store, setup, record, earlier), is_new=True)
+
+
+def stored_anew(store: Store, setup: Setup, record: RunRecord, earlier: object) -> RunRecord:
+    """`earlier` tells it from like runs before it."""
     commit, dirty = git_state(setup.recipe.task)
     record = replace(
         record,
@@ -79,54 +87,57 @@ def start(store: Store, setup: Setup, record: RunRecord, earlier: object) -> Run
         task=setup.provenance.task(),
         **setup.grading_fields(),
     )
-    return finish(store, setup, store.add_run(record, setup.golden), is_new=True)
+    return store.add_run(record, setup.golden)
 
 
 def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = False) -> RunRecord:
     """Make the calls and grades that `record` still lacks."""
-    task = None if setup.recipe.task is None else Task(setup.recipe.task, record.seed)
-    engine = Engine(
-        task, setup.suites, setup.provenance.secrets, setup.limits, _panel(store, setup)
-    )
+    records, is_called = [record], setup.recipe.task is not None
+    with running(store, [setup], records) as engine, store.journal(record) as journal:
+        stored = pl.DataFrame(schema=TRIAL_SCHEMA) if is_new else store.tables(record, True).trials
+        per_case = (record.trials_per_case or 0) if is_called else 0
+        jobs, total = jobs_left(setup.golden.items, per_case, stored, calls=is_called)
+        if (meter := setup.limits.meter) and is_called and not is_new:
+            count_earlier(meter, stored)
+        progress = Progress(record.name, total, stored["pending"].null_count())
+        del stored  # A long run need not hold on to every output that it began with.
+        engine.run(jobs, [journal], progress)
+    return records[0]
+
+
+@contextmanager
+def running(store: Store, setups: Sequence[Setup], records: list[RunRecord]) -> Iterator[Engine]:
+    """An engine for a run, or for the sides of a race. Afterwards `records` are up to date."""
+    setup, name, hint = setups[-1], records[-1].name, _resume_hint(records[-1])
+    tasks = [
+        Task(s.recipe.task, r.seed) for s, r in zip(setups, records, strict=True) if s.recipe.task
+    ]
+    hidden = Secrets(value for own in setups for value in own.provenance.secrets.values)
+    kit = Kit(tasks, setup.recipe.checks, hidden, setup.limits, _panel(store, setup, hidden))
+    send = None if setup.limits.executor is None else sender(kit, setup.suites)
+    engine = Engine(tasks, setup.suites, hidden, setup.limits, kit.panel, send)
     try:
-        with store.journal(record) as journal:
-            stored = (
-                pl.DataFrame(schema=TRIAL_SCHEMA) if is_new else store.tables(record, True).trials
-            )
-            per_case = (record.trials_per_case or 0) if task else 0
-            jobs, total = _jobs(setup.golden.items, per_case, stored)
-            if (meter := setup.limits.meter) and task and not is_new:
-                _count_earlier(meter, stored)
-            already = stored["pending"].null_count()
-            engine.run(jobs, journal, Progress(record.name, total, already))
+        yield engine
     except KeyboardInterrupt:
-        print(
-            f"{record.name}: interrupted; {count(engine.done, 'new trial')} kept. "
-            f"{_resume_hint(record)}"
-        )
+        print(f"{name}: interrupted; {count(engine.done, 'new trial')} kept. {hint}")
         raise
     finally:
-        record = _note_drift(store, setup, record)
+        records[:] = [_note_drift(store, *both) for both in zip(setups, records, strict=True)]
         for seat in setup.seats.values():
             seat.note_drift()
-    if meter and meter.stop and record.kind != "retest":
-        print(
-            f"{record.name}: stopped, as {meter.stop}. To go on, raise it. {_resume_hint(record)}"
-        )
+    meter = setup.limits.meter
+    if meter and meter.stop and records[-1].kind != "retest":
+        print(f"{name}: stopped, as {meter.stop}. To go on, raise it. {hint}")
     elif meter and meter.unpriced and "cost" in meter.limits:
         print(
-            f"{record.name}: the budget cannot see calls with no price, "
+            f"{name}: the budget cannot see calls with no price, "
             f"as in {count(meter.unpriced, 'trial')}."
         )
     if engine.outage:
-        cause = clip(engine.outage, 200)
-        print(
-            f"{record.name}: stopped early, as calls keep failing ({cause}). {_resume_hint(record)}"
-        )
-    return record
+        print(f"{name}: stopped early, as calls keep failing ({clip(engine.outage, 200)}). {hint}")
 
 
-def _count_earlier(meter: Meter, trials: pl.DataFrame) -> None:
+def count_earlier(meter: Meter, trials: pl.DataFrame) -> None:
     """A budget is for the whole run, so running the cell again does not spend it again."""
     judges, made = spent_on(trials), trials.filter(pl.col("pending").ne_missing("call"))
     meter.calls += made.height + judges.get("calls", 0)
@@ -137,7 +148,7 @@ def _count_earlier(meter: Meter, trials: pl.DataFrame) -> None:
         )
 
 
-def _panel(store: Store, setup: Setup) -> Panel | None:
+def _panel(store: Store, setup: Setup, hidden: Secrets) -> Panel | None:
     if not setup.seats:
         return None
     for seat in setup.seats.values():
@@ -147,7 +158,7 @@ def _panel(store: Store, setup: Setup) -> Panel | None:
         for label in store.labels.current(RESTRICTED)
     }
     versions = {name: seat.model_version for name, seat in setup.seats.items()}
-    return Panel(versions, decided, setup.provenance.secrets)
+    return Panel(versions, decided, hidden)
 
 
 def run_to_resume(
@@ -169,15 +180,18 @@ def run_to_resume(
 
 def _reason_not_to_resume(last: RunRecord, setup: Setup, trials: int) -> str | None:
     """Why `last` is not the run that this setup would make, checks aside."""
-    now = setup.provenance.task()
-    if last.task is None or now is None:
-        return "the last run of that name was loaded, not run"
-    changes = last.task.differences(now)
-    if last.graded_version != setup.golden.graded_version:
-        changes.append("the cases")
+    if last.task is None or last.race:
+        return f"the last run of that name was {'a race' if last.race else 'loaded, not run'}"
+    changes = changes_since(last, setup)
     if last.trials_per_case != trials:
         changes.append(f"trials ({last.trials_per_case} -> {trials})")
     return f"this changed: {listed(changes)}" if changes else None
+
+
+def changes_since(last: RunRecord, setup: Setup) -> list[str]:
+    now = setup.provenance.task()
+    changes = last.task.differences(now) if last.task and now else []
+    return changes + ["the cases"] * (last.graded_version != setup.golden.graded_version)
 
 
 def changed_checks(last: RunRecord, setup: Setup) -> list[str]:
@@ -192,19 +206,21 @@ def changed_checks(last: RunRecord, setup: Setup) -> list[str]:
 def _resume_hint(record: RunRecord) -> str:
     if record.kind == "retest" or record.name.endswith(" gate"):
         return ""
-    if record.task and record.kind == "run":
+    if record.task and record.kind in ("run", "race"):
         return "Run it again with resume=True to finish."
     return f"ws.regrade(ws[{record.name!r}]) finishes it, and repeats no judge's call."
 
 
-def _jobs(cases: Sequence[Case], per_case: int, stored: pl.DataFrame) -> tuple[Iterator[Job], int]:
+def jobs_left(
+    cases: Sequence[Case], per_case: int, stored: pl.DataFrame, *, calls: bool
+) -> tuple[Iterator[Job], int]:
     """What is left to do, and how much that is."""
     by_id = {case.id: case for case in cases}
     waiting = stored.filter(pl.col("pending").is_not_null()).select(*TRIAL_SCHEMA).to_dicts()
     ungraded = [Job(by_id[e["case_id"]], e["trial"], e) for e in waiting if e["pending"] == "grade"]
     faulted = [Job(by_id[e["case_id"]], e["trial"]) for e in waiting if e["pending"] == "call"]
     if not per_case:
-        return iter(ungraded), len(ungraded)
+        return chain(ungraded, faulted * calls), len(ungraded) + len(faulted) * calls
     begun = set(stored.select("case_id", "trial").iter_rows())
     # Every case's first trial, then every second, so that a stopped run still covers the set.
     # Earlier faults come last: a case that always faults must not hold up the others.

@@ -64,10 +64,8 @@ class Session:
         resume: bool,
     ) -> Run:
         """Runs every case of `golden`: the caller has chosen them."""
-        wants_trial(recipe.task)
         require_whole("trials", trials, 1)
-        if isinstance(recipe.task, Prompt):
-            recipe.task.require_fit(golden)
+        require_task(recipe.task, golden)
         record = runs.new_record(name, "run", trials_per_case=int(trials))
         setup, earlier = Setup(self._store, golden, recipe, limits), self._store.runs_named(name)
         if resume:
@@ -306,3 +304,9 @@ def require_golden(golden: object) -> GoldenSet:
             f"The cases are a {type(golden).__name__}. Load them first: ws.load_cases(...)."
         )
     return golden
+
+
+def require_task(task: object, golden: GoldenSet) -> None:
+    wants_trial(task)
+    if isinstance(task, Prompt):
+        task.require_fit(golden)

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ class Job(NamedTuple):
     case: Case
     index: int  # type: ignore[assignment]
     stored: dict[str, Any] | None = None  # An output that only needs grading.
+    side: int = 0  # In a race, whose trial it is,
+    design: str | None = None  # and how it was drawn, as JSON.
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,16 @@ class Limits:
     timeout: float | None = 600
     retries: int = 4
     meter: Meter | None = None  # One may serve several runs, which then share its budget.
+    executor: Any = None
 
     def __post_init__(self) -> None:
         require_whole("concurrency", self.concurrency, 1)
+        is_dask = type(self.executor).__module__.startswith("distributed.")
+        if not (
+            isinstance(self.executor, Executor | None)
+            or (is_dask and hasattr(self.executor, "submit"))
+        ):
+            raise InputError("executor= takes a concurrent.futures.Executor or a Dask client.")
         require_whole("retries", self.retries, 0)
         if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
             raise InputError(f"timeout={self.timeout!r} must be seconds above zero, or None.")

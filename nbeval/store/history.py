@@ -19,7 +19,8 @@ WITH by_case AS (
     FROM by_case GROUP BY run_id
 ), sizes AS (SELECT set_id, count(*) AS size FROM cases GROUP BY set_id)
 SELECT run_id, name, kind, created_at, golden, golden_version,
-    coalesce(size, cases) AS cases, coalesce(trials, 0)::BIGINT AS trials, score,
+    coalesce(size, cases) AS cases, coalesce(trials, 0)::BIGINT AS trials,
+    CASE WHEN race = '{}' THEN score END AS score,  -- A race's plain mean would be biased.
     coalesce(errors, 0)::BIGINT AS errors,
     greatest(coalesce(size * trials_per_case, 0), coalesce(trials, 0))::BIGINT
         - coalesce(finished, 0)::BIGINT AS unfinished,

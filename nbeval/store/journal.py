@@ -37,9 +37,14 @@ class Journal:
 
     def write(self, entry: Entry) -> None:
         """Once this returns, the entry survives the death of the process."""
-        line = orjson.dumps(entry, default=tuple, option=orjson.OPT_APPEND_NEWLINE)
+        self._append([entry], orjson.dumps(entry, default=tuple, option=orjson.OPT_APPEND_NEWLINE))
+
+    def write_all(self, entries: Sequence[Entry]) -> None:
+        self._append(entries, b"".join(orjson.dumps(own) + b"\n" for own in entries))
+
+    def _append(self, entries: Sequence[Entry], line: bytes) -> None:
         with self._lock:
-            self._entries.append(entry)
+            self._entries += entries
             self.size += len(line)
             if self._folder:
                 file = self._file or self._open(self._folder)
@@ -119,6 +124,10 @@ def to_tables(entries: list[Entry], apart: Sequence[str]) -> tuple[pl.DataFrame,
             for name, kind in TRIAL_SCHEMA.items()
         ]
     )
+    if "extras" in given:
+        trials = trials.with_columns(
+            extras=pl.Series([e.get("extras") for e in entries], dtype=pl.String)
+        )
     checks = [entry.get("checks", ()) for entry in entries]
     grades = grades_table(trials, checks, [g for entry in entries for g in entry.get("grades", ())])
     return scored(trials, grades, apart), grades

@@ -16,7 +16,17 @@ from nbeval.store.cases import insert
 from nbeval.store.database import Connection
 
 _FIELDS = [field.name for field in fields(RunRecord)]
-_JSON_FIELDS = ("params", "task", "checks", "apart", "components", "tags_read", "judges", "extras")
+_JSON_FIELDS = (
+    "params",
+    "task",
+    "checks",
+    "apart",
+    "components",
+    "tags_read",
+    "judges",
+    "race",
+    "extras",
+)
 _KEYS = ["case_id", "trial"]
 _EXTRA_TYPES = {
     "bool": pl.Boolean(),
@@ -95,7 +105,10 @@ def merge_trials(
             pl.col("was").is_null() | ((pl.col("was") == "grade") & waiting.eq_missing("call"))
         )
         trials, grades = (t.join(kept, on=_KEYS, how="anti") for t in (trials, grades))
-        trials = trials.join(stored.select(*_KEYS, "extras"), on=_KEYS, how="left")
+        trials = trials.join(stored.select(*_KEYS, had="extras"), on=_KEYS, how="left")
+        trials = trials.with_columns(
+            extras=pl.coalesce(pl.selectors.matches("^(extras|had)$"))
+        ).drop("had")
         connection.register("replaced", trials.select(_KEYS))
         connection.execute(
             f"DELETE FROM trials WHERE run_id = {record.run_id:d} AND pending IS NOT NULL "

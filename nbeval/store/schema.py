@@ -47,6 +47,7 @@ MIGRATIONS = [
         components TEXT NOT NULL,
         tags_read TEXT NOT NULL,
         judges TEXT NOT NULL,
+        race TEXT NOT NULL,
         extras TEXT NOT NULL
     );
     CREATE TABLE trials (

@@ -56,7 +56,7 @@ class Store:
                 golden_version=golden.version,
                 graded_version=golden.graded_version,
             )
-        record = replace(record, extras=runs.extra_types(tables[0]) if tables else {})
+        record = replace(record, extras=runs.extra_types(tables[0]) if tables else record.extras)
         with self._database.writing() as connection:
             if golden is not None:
                 set_id = cases.save_set(connection, golden.name, golden.version, golden.table)

@@ -1,9 +1,15 @@
 """A progress bar that appears only once there is something to wait for."""
 
 import time
-from typing import Any
+from typing import Any, Protocol
 
 _PATIENCE = 0.5  # Seconds.
+
+
+class Watcher(Protocol):
+    def show(self, done: int, errors: int) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Progress:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nbeval.analysis.charts import Chart
-from nbeval.analysis.compare import Comparison
+from nbeval.analysis.compare import Comparison, compare
 from nbeval.analysis.history import judges_chart, runs_chart
+from nbeval.analysis.measures import Better
 from nbeval.analysis.retest import Retest
 from nbeval.calls.budgets import Budget, meter_for
 from nbeval.checks.suite import Checks
@@ -22,7 +23,7 @@ from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError, count, require_choice
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.run import Run
-from nbeval.runner import bench, exports
+from nbeval.runner import bench, exports, racing
 from nbeval.runner.session import Session, recipe_of, require_golden
 from nbeval.runner.task import Limits
 from nbeval.store.store import Store
@@ -72,6 +73,7 @@ class Core:
         retries: int = 4,
         resume: bool = False,
         budget: Budget = None,
+        executor: Any = None,
         held_out: bool = False,
     ) -> Run:
         """Call `task(input)` several times for each case, grade each output, and store it all.
@@ -87,15 +89,62 @@ class Core:
             retries: Further tries after a rate limit, an outage or a lost connection.
             resume: Finish or reuse the newest run of this name, if nothing has changed since.
             budget: Dollars, or {"cost": ..., "calls": ..., "seconds": ...}, at which to stop.
+            executor: A concurrent.futures.Executor or a Dask client, to call and grade on.
             held_out: Run the held-out cases in place of the working ones. Each look is counted.
         """
         cases, recipe = self._chosen(golden, held_out=held_out), recipe_of(task, params, checks)
-        limits = Limits(concurrency, timeout, retries, meter_for(budget))
+        limits = Limits(concurrency, timeout, retries, meter_for(budget), executor)
         run = self._session.run(cases, recipe, name, trials, limits, resume)
         if held_out:
             looks = looks_at(cases.items, self._store.case_history(golden))
             print(f"{name}: these held-out cases have now been seen in {count(looks, 'run')}.")
         return run
+
+    def race(
+        self,
+        golden: GoldenSet,
+        baseline: Callable[..., Any] | Run,
+        candidate: Callable[..., Any],
+        *,
+        detect: float = 0.03,
+        names: tuple[str, str] = ("baseline", "candidate"),
+        score: str = "score",
+        better: Better | None = None,
+        checks: Checks = (),
+        params: Mapping[str, Any] | None = None,
+        concurrency: int = 8,
+        timeout: float | None = 600,
+        retries: int = 4,
+        resume: bool = False,
+        budget: Budget = None,
+        executor: Any = None,
+    ) -> Comparison:
+        """Compare two versions with as few calls as will do. It takes the options of `run`.
+
+        It stops once the change is clear, or one of `detect` is ruled out.
+
+        Args:
+            baseline: A task, or a stored run, which is then not called again.
+            detect: The smallest change that matters: 0.03 is 3 points of a pass rate.
+            names: What to store the two runs as.
+            score: What to race on: the trials' score, a check, or a column such as "seconds".
+        """
+        cases, limits = (
+            self._chosen(golden, held_out=False),
+            Limits(concurrency, timeout, retries, meter_for(budget), executor),
+        )
+        stored = self._run(baseline) if isinstance(baseline, Run) else None
+        recipes = [
+            recipe_of(task, params, checks)
+            for task in (baseline, candidate)
+            if not isinstance(task, Run)
+        ]
+        course = racing.course_of(
+            self._store, cases, recipes, limits, stored, names, detect, score, better
+        )
+        return compare(
+            *racing.race(self._store, self._session, course, resume), score=score, better=better
+        )
 
     def load_run(
         self,
