@@ -1,9 +1,13 @@
 import threading
+from functools import partial
 
 import duckdb
+import pandas as pd
 import polars as pl
 import pytest
 from helpers import cases, python
+from hypothesis import given
+from hypothesis import strategies as st
 
 import nbeval as nb
 from nbeval.store import schema
@@ -191,3 +195,23 @@ def test_a_journal_stored_twice_or_torn_doubles_nothing(ws):
     path.write_bytes(content[:-30])
     assert ws["v"].trials.equals(before)
     assert (len(ws["v"].grades), path.exists()) == (30, False)
+
+
+@given(st.lists(st.lists(st.sampled_from("ynte"), min_size=4, max_size=4), min_size=2, max_size=8))
+def test_stored_runs_compare_as_their_plain_tables_do(letters):
+    def task(question, trial, shift=0):
+        letter = letters[int(question)][(trial.index + shift * int(question)) % (4 - shift)]
+        return {"y": "yes", "n": "no", "t": nb.Output("yes", finish_reason="length")}[letter]
+
+    ws = nb.Workspace(":memory:")
+    golden = cases(ws, len(letters))
+    old, new = (ws.run(golden, partial(task, shift=n), name=f"v{n}", trials=70) for n in (0, 1))
+    tallied, plain = nb.compare(old, new), nb.compare(old.trials, new.trials)
+    assert (
+        tallied.verdict == plain.verdict
+        and tallied.to_dict()["errors"] == plain.to_dict()["errors"]
+    )
+    for end in ("estimate", "low", "high"):
+        ours, theirs = (getattr(own.rerun, end) for own in (tallied, plain))
+        assert ours == pytest.approx(theirs, nan_ok=True)
+    pd.testing.assert_frame_equal(tallied.cases[plain.cases.columns], plain.cases)

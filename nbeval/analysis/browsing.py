@@ -147,12 +147,33 @@ class Browser:
         ]
 
     def _rows_of(self, side: int, code: int) -> Ints:
+        return self._trials_of(side, code)[0]
+
+    def _trials_of(self, side: int, code: int) -> tuple[Ints, Floats]:
+        """The row and the number of each trial that is shown of a case, in order."""
         order, starts = self._by_case[side]
         rows = order[starts[code] : starts[code + 1]]
+        numbers = self._numbers[side][rows]
+        if (early := self._early[side]) is not None:  # A tallied row stands for several trials.
+            owners, bits = np.nonzero(early[rows, None] >> np.arange(62) & 1)
+            is_late = early[rows] == 0
+            rows, numbers = (
+                np.append(rows[owners], rows[is_late]),
+                np.append(bits, numbers[is_late]),
+            )
+        shown = np.arange(rows.size)
         if rows.size > MAX_TRIALS:
-            ranked = rows[np.argsort(self._values[side][rows], kind="stable")]
-            rows = ranked[np.linspace(0, rows.size - 1, MAX_TRIALS).round().astype(int)]
-        return rows[np.argsort(self._numbers[side][rows], kind="stable")]
+            ranked = np.lexsort((numbers, self._values[side][rows]))
+            shown = ranked[np.linspace(0, rows.size - 1, MAX_TRIALS).round().astype(int)]
+        shown = shown[np.argsort(numbers[shown], kind="stable")]
+        return rows[shown], numbers[shown]
+
+    @cached_property
+    def _early(self) -> list[Ints | None]:
+        sides = self._pairing.sides
+        return [
+            None if s.repeats is None else s.table["early"].fill_null(0).to_numpy() for s in sides
+        ]
 
     def _marks(self, code: int) -> list[list[View]]:
         return [
@@ -191,8 +212,13 @@ class Browser:
 
     def _trials(self, index: int, codes: Sequence[int]) -> list[list[View]]:
         side = self._pairing.sides[index]
-        rows = [self._rows_of(index, code) for code in codes]
-        found = iter(_with_texts(side, side.table[np.concatenate(rows)]))
+        rows, numbers = zip(*(self._trials_of(index, code) for code in codes), strict=True)
+        table = side.table[np.concatenate(rows)]
+        if side.repeats is not None:
+            table = table.with_columns(
+                trial=pl.Series(np.concatenate(numbers)).fill_nan(None).cast(int)
+            )
+        found = iter(_with_texts(side, table))
         return [[trial_view(*next(found)) | self._mark(index, row) for row in own] for own in rows]
 
     def _keys(self, codes: Sequence[int]) -> list[str | None]:
@@ -227,8 +253,8 @@ class Browser:
     def _failing(self) -> dict[str, Any]:
         """For each check, the cases in which it failed or crashed at least once."""
         found: dict[str, Any] = {}
-        for grades in (side.grades for side in self._pairing.sides if side.grades is not None):
-            failed = grades.filter(pl.col("status").is_in(["fail", "error"]))
+        for side in self._pairing.sides:
+            failed = side.grades_where(pl.col("status").is_in(["fail", "error"]))
             for (name,), own in failed.group_by("check"):
                 found[name] = found.get(name, False) | self._mask(own["case_id"])
         return found

@@ -24,6 +24,7 @@ from nbeval.formats.writing import write_whole
 from nbeval.records.errors import InputError, require_choice
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.interval import Interval
+from nbeval.records.output import USAGE
 from nbeval.records.shown import Shown
 from nbeval.stats.bootstrap import Bootstrap
 from nbeval.views.card import Card
@@ -154,7 +155,12 @@ def compare(
     """
     bootstrap = Bootstrap(level, resamples, seed)
     pairing = pair(
-        _told_apart(trials_of(baseline, "baseline", case), trials_of(candidate, "candidate", case)),
+        _told_apart(
+            *(
+                trials_of(own, name, case, tally=score not in USAGE)
+                for name, own in (("baseline", baseline), ("candidate", candidate))
+            )
+        ),
         case,
     )
     measured = measure(pairing, score, better, errors)

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from nbeval.analysis.measures import Measured
 from nbeval.analysis.trials import UNFINISHED, Trials
 from nbeval.records.errors import clip, count, listed
-from nbeval.records.grade import AWAITS_PERSON, GRADE_SCHEMA, PERSON
+from nbeval.records.grade import AWAITS_PERSON, PERSON
 from nbeval.records.run import Trust
 
 
@@ -28,7 +27,7 @@ class Health:
     can_resume: bool
     awaiting: int  # Trials of restricted cases that a person has yet to decide.
     unlabelled: int  # Trials that a person's labels were to grade, and that have none.
-    ungraded: int  # Unfinished trials that have their output.
+    is_ungraded: bool  # Some unfinished trials have their output.
     judge_notes: tuple[str, ...]
 
     def notes(self) -> list[str]:
@@ -55,7 +54,7 @@ class Health:
     def next_step(self) -> str | None:
         if self.unfinished and self.can_resume:
             return f"Finish {self.name}: run it again with resume=True."
-        if self.ungraded:
+        if self.is_ungraded:
             return f"Finish grading {self.name}, with no call repeated: ws.regrade."
         if self.awaiting:
             return f"Decide the restricted cases of {self.name}: ws.review(run, kind='restricted')."
@@ -75,43 +74,53 @@ class Health:
 
 def health_of(side: Trials, measured: Measured | None) -> Health:
     """Of the trials that `measured` covers, or of all."""
-    errors = side.errors
-    if measured and len(errors):
-        errors = measured.column(side.table, "error").drop_nulls()
-    trials = len(side.table) if measured is None else measured.values.size
-    scored = trials - (len(errors) if measured is None else int(np.isnan(measured.values).sum()))
-    unfinished, commonest, waits = 0, None, errors.str.starts_with(AWAITS_PERSON)
-    if len(errors):
-        unfinished = int(errors.str.starts_with(UNFINISHED).sum())
-        messages = errors.filter((errors != UNFINISHED) & ~waits).str.strip_prefix(
-            f"{UNFINISHED}: "
-        )
-        commonest = clip(str(messages.mode().min()), 160) if len(messages) else None
-    crashed = 0 if side.grades is None else int((side.grades["status"] == "error").sum())
-    crashed = max(crashed - int(waits.sum()), 0)
-    skips = pl.DataFrame(schema=GRADE_SCHEMA) if side.grades is None else side.grades
-    skips = skips.filter(status="skipped")
-    is_labelled = pl.col("check") == PERSON
-    if unlabelled := skips.filter(is_labelled).height:
-        unlabelled = min(unlabelled, side.table["score"].null_count() - len(side.errors))
+    rows = pl.DataFrame({"error": side.errors.clear(), "repeats": pl.Series([], dtype=pl.Int64)})
+    if len(side.errors):
+        rows = side.table.select("error", repeats=1 if side.repeats is None else "repeats")
+        rows = (
+            rows if measured is None or measured.rows is None else rows[measured.rows]
+        ).drop_nulls()
+
+    def total(table: pl.DataFrame) -> int:
+        return int(table["repeats"].sum())
+
+    message = pl.col("error")
+    errors, unfinished = total(rows), total(rows.filter(message.str.starts_with(UNFINISHED)))
+    awaiting = total(rows.filter(message.str.starts_with(AWAITS_PERSON)))
+    if measured is None:
+        trials = len(side.table) if side.repeats is None else int(side.repeats.sum())
+        scored = trials - errors
+    else:
+        scored = int(measured.scores.counts.sum())
+        trials = scored + int(measured.gaps.sum())
+    others = rows.filter(message != UNFINISHED, ~message.str.starts_with(AWAITS_PERSON))
+    commonest = (
+        others.group_by(message.str.strip_prefix(f"{UNFINISHED}: "))
+        .sum()
+        .sort(-pl.col("repeats"), "error")
+    )
+    odd = side.grades_where(pl.col("status").is_in(["error", "skipped"]))
+    skips, is_labelled = odd.filter(status="skipped"), pl.col("check") == PERSON
+    if unlabelled := total(skips.filter(is_labelled)):
+        unscored = side.table.filter(pl.col("score").is_null(), message.is_null())
+        unlabelled = min(unlabelled, len(unscored) if side.repeats is None else total(unscored))
         scored -= unlabelled * (measured is None)
-    pending = side.table.get_column("pending", default=None) if side.run and unfinished else None
     return Health(
         name=side.name,
         trials=trials,
         scored=scored,
-        errors=max(trials - scored, len(errors)) - unfinished,
+        errors=max(trials - scored, errors) - unfinished,
         unfinished=unfinished,
-        check_errors=crashed,
+        check_errors=max(total(odd.filter(status="error")) - awaiting, 0),
         skipped=tuple(
             skips.filter(pl.col("score").is_null(), ~is_labelled)["check"].unique().sort()
         ),
         truncated=int(side.total("truncated") or 0),
-        commonest_error=commonest,
+        commonest_error=clip(commonest["error"][0], 160) if len(commonest) else None,
         can_resume=bool(side.record and side.record.task),
-        awaiting=int(waits.sum()),
+        awaiting=awaiting,
         unlabelled=unlabelled,
-        ungraded=0 if pending is None else int((pending == "grade").sum()),
+        is_ungraded=bool(side.run and unfinished and (side.table["pending"] == "grade").any()),
         judge_notes=tuple(_judge_notes(side, skips)),
     )
 
@@ -119,7 +128,7 @@ def health_of(side: Trials, measured: Measured | None) -> Health:
 def _judge_notes(side: Trials, skips: pl.DataFrame) -> Iterator[str]:
     for check, judge in side.record.judges.items() if side.record else ():
         yield trust_note(judge, side.standings[check])
-        if spared := skips.filter(check=check).height:
+        if spared := int(skips.filter(check=check)["repeats"].sum()):
             yield (
                 f"{side.name}: {check} was not asked about {count(spared, 'output')} that failed "
                 "a code check. They count as its lowest grade."

@@ -1,7 +1,7 @@
 """The numbers to analyse: each trial's score, one check's results, or a column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -30,19 +30,24 @@ class Measured:
     values: Floats
     n_cases: int
     rows: Ints | None = None  # Where these trials stand in the run's table; None means all of it.
+    repeats: Ints | None = None
 
     @cached_property
     def scores(self) -> Scores:
-        return group_scores(self.case_of, self.values, self.n_cases)
+        return group_scores(self.case_of, self.values, self.n_cases, self.repeats)
 
     @cached_property
     def gaps(self) -> Ints:
-        return np.bincount(self.case_of[np.isnan(self.values)], minlength=self.n_cases)
+        is_gap = np.isnan(self.values)
+        repeats = None if self.repeats is None else self.repeats[is_gap]
+        return np.bincount(self.case_of[is_gap], repeats, self.n_cases).astype(np.intp)
 
     def filled(self, value: float) -> Scores:
         if not self.gaps.any():
             return self.scores
-        return group_scores(self.case_of, np.nan_to_num(self.values, nan=value), self.n_cases)
+        return group_scores(
+            self.case_of, np.nan_to_num(self.values, nan=value), self.n_cases, self.repeats
+        )
 
     def column(self, table: pl.DataFrame, name: str) -> pl.Series:
         return table[name] if self.rows is None else table[name].gather(self.rows)
@@ -72,7 +77,11 @@ class Measure:
     def unit(self) -> Unit:
         if self.scale.pass_fail:
             return RATE
-        sizes = [np.abs(run.scores.values).mean() for run in self.runs if run.scores.values.size]
+        sizes = [
+            np.average(np.abs(run.scores.values), weights=run.scores.repeats)
+            for run in self.runs
+            if run.scores.values.size
+        ]
         return unit_for(self.name, max(sizes))
 
 
@@ -197,25 +206,31 @@ def _from_column(
         is_known = pl.col("error").is_null() | (is_check_error() & (name in USAGE))
         values = np.where(table.select(is_known).to_series().to_numpy(), values, np.nan)
     if codes.min() >= 0:
-        return Measured(codes, values, n_cases)
-    rows = np.flatnonzero(codes >= 0)
-    return Measured(codes[rows], values[rows], n_cases, rows)
+        return Measured(codes, values, n_cases, None, side.repeats)
+    return _some(side, codes, values, n_cases, np.flatnonzero(codes >= 0))
+
+
+def _some(side: Trials, codes: Ints, values: Floats, n_cases: int, rows: Ints) -> Measured:
+    repeats = None if side.repeats is None else side.repeats[rows]
+    return Measured(codes[rows], values[rows], n_cases, rows, repeats)
 
 
 def _cases_with_check(pairing: Pairing, name: str) -> Ints | None:
     """The cases that a check applies to; None for one that every case faces."""
     if any(side.record and side.record.checks.get(name) for side in pairing.sides):
         return None
-    graded = [side.grades.filter(check=name) for side in pairing.sides if side.grades is not None]
+    if not any(len(side.errors) for side in pairing.sides):
+        return None  # It only matters for trials that were never graded.
+    graded = [side.grades_where(pl.col("check") == name) for side in pairing.sides]
     return pairing.codes_of(pl.concat([grades["case_id"] for grades in graded]).unique())
 
 
 def _from_check(
     pairing: Pairing, side: Trials, codes: Ints, name: str, asked: Ints | None
 ) -> Measured:
-    assert side.grades is not None
-    keys = ["case_id", "trial"]
-    grades = side.grades.filter(check=name).select(
+    assert side.given_grades is not None
+    keys = side.grade_keys
+    grades = side.given_grades.filter(check=name).select(
         *keys, "status", value=grade_value(), graded=True
     )
     found = side.table.select(*keys, "error").join(
@@ -228,7 +243,7 @@ def _from_check(
     graded = (found["graded"].is_not_null() & counts).to_numpy()
     rows = np.flatnonzero((graded | never_graded) & (codes >= 0))
     values = found["value"].cast(pl.Float64).to_numpy()
-    return Measured(codes[rows], values[rows], len(pairing.ids), rows)
+    return _some(side, codes, values, len(pairing.ids), rows)
 
 
 def _errors_as_worst(found: Measure, sides: Sequence[Trials]) -> Measure:
@@ -241,6 +256,6 @@ def _errors_as_worst(found: Measure, sides: Sequence[Trials]) -> Measure:
             unmade = run.column(side.table, "error").str.starts_with(UNFINISHED)
             failed &= ~unmade.fill_null(False).to_numpy()
         values = np.where(failed, found.worst_and_best[0], run.values)
-        runs.append(Measured(run.case_of, values, run.n_cases, run.rows))
+        runs.append(replace(run, values=values))
     notes = [*found.notes, *["Errors count as failures."] * any(len(s.errors) for s in sides)]
     return Measure(found.name, runs, found.scale, found.better, notes, "fail")

@@ -114,13 +114,12 @@ def _factorized(columns: list[pl.Series]) -> tuple[pl.Series, list[Ints]]:
     # A case's trials tend to stand together, so only the first of each stretch is ranked.
     stretches = every.rle().struct.unnest()
     firsts = stretches["value"].alias("case_id")
-    ranks = firsts.rank("dense").to_numpy().astype(np.intp) - 1
-    example = np.empty(ranks.max() + 1, np.intp)
-    example[ranks] = np.arange(ranks.size)
-    codes = np.repeat(ranks, stretches["len"].to_numpy())
-    return firsts.gather(example), np.split(
-        codes, np.cumsum([len(c) for c in columns[:-1]], dtype=int)
-    )
+    ids = firsts.unique().sort()
+    # Looking text up is twice as quick as ranking it.
+    is_text = ids.dtype == pl.String
+    ranks = firsts.cast(pl.Enum(ids)).to_physical() if is_text else firsts.rank("dense") - 1
+    codes = np.repeat(ranks.to_numpy().astype(np.intp), stretches["len"].to_numpy())
+    return ids, np.split(codes, np.cumsum([len(c) for c in columns[:-1]], dtype=int))
 
 
 def _codes(values: pl.Series, ids: pl.Series) -> Ints:

@@ -13,7 +13,9 @@ from nbeval.formats.sheet import Origin
 from nbeval.formats.trials import error_text
 from nbeval.records.errors import InputError, suggest
 from nbeval.records.frames import FrameKind
+from nbeval.records.grade import GRADE_SCHEMA
 from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord, Trust
+from nbeval.stats.scores import Ints
 
 # A `Run`, or a pandas, Polars or Arrow table with a row for each trial.
 RunOrTable: TypeAlias = Any
@@ -28,7 +30,7 @@ class Trials:
     frames: FrameKind
     # A row for each trial, and for each that is still to be made, with UNFINISHED as its `error`.
     table: pl.DataFrame
-    grades: pl.DataFrame | None = None
+    given_grades: pl.DataFrame | None = None  # By `grade_keys`.
     golden: pl.DataFrame | None = None
     run: Run | None = field(default=None, repr=False)
     standings: Mapping[str, Trust] = field(default_factory=dict)
@@ -42,8 +44,34 @@ class Trials:
         return Origin(f"Run {self.name!r}" if self.run else f"Table {self.name!r}")
 
     @cached_property
+    def repeats(self) -> Ints | None:
+        """How many trials each row stands for, where a stored run came tallied."""
+        return self.table["repeats"].to_numpy() if self.grade_keys == ["outcome"] else None
+
+    @property
+    def grade_keys(self) -> list[str]:
+        is_tallied = self.given_grades is not None and "outcome" in self.given_grades.columns
+        return ["outcome"] if is_tallied else ["case_id", "trial"]
+
+    @cached_property
+    def grades(self) -> pl.DataFrame | None:
+        """A row for each check of each row of the table."""
+        return None if self.given_grades is None else self.grades_where(pl.lit(True))
+
+    def grades_where(self, wanted: pl.Expr) -> pl.DataFrame:
+        """The same for some of them, with how many `repeats` each stands for."""
+        grades = (
+            pl.DataFrame(schema=GRADE_SCHEMA) if self.given_grades is None else self.given_grades
+        )
+        if self.repeats is None:
+            return grades.filter(wanted).with_columns(repeats=1)
+        return self.table.select("case_id", "trial", "outcome", "repeats").join(
+            grades.filter(wanted), "outcome"
+        )
+
+    @cached_property
     def errors(self) -> pl.Series:
-        """The error of each trial that has one."""
+        """The error of each row that has one."""
         if "error" not in self.table.columns:
             return pl.Series("error", dtype=pl.String)
         return self.table["error"].drop_nulls()
@@ -51,7 +79,9 @@ class Trials:
     @cached_property
     def own_columns(self) -> list[str]:
         """The columns that the user added: tags, or further scores."""
-        return [name for name in self.table.columns if name not in _NOT_TAGS]
+        return [
+            name for name in self.table.columns if name not in _NOT_TAGS and self.repeats is None
+        ]
 
     @cached_property
     def cases(self) -> pl.DataFrame | None:
@@ -60,7 +90,11 @@ class Trials:
 
     @cached_property
     def check_names(self) -> list[str]:
-        return [] if self.grades is None else self.grades["check"].unique().sort().to_list()
+        return (
+            []
+            if self.given_grades is None
+            else self.given_grades["check"].unique().sort().to_list()
+        )
 
     def judge_of(self, check: str) -> Mapping[str, Any] | None:
         """The judge that gave the grades of this name, as a whole or on one dimension."""
@@ -73,13 +107,18 @@ class Trials:
         if values is None or not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
             return None
         values = values.cast(pl.Float64).fill_nan(None)
+        values = values if self.repeats is None else values * pl.Series(self.repeats)
         return float(values.sum()) if values.count() else None
 
 
-def trials_of(source: RunOrTable, name: str, case: str) -> Trials:
-    """`name` and `case` are for a table. A run has its own name, and is grouped once paired."""
+def trials_of(source: RunOrTable, name: str, case: str, *, tally: bool = False) -> Trials:
+    """`name` and `case` are for a table. A run has its own name, and is grouped once paired.
+
+    With `tally`, a run may leave out its times and costs, and count like trials in one row.
+    """
     if isinstance(source, Run):
-        return _from_run(source)
+        record = source.record
+        return _from_run(source, tally and record.set_id is not None and not record.extras)
     if (kind := frame_kind(source)) is None:
         advice = "Get a run by name with ws[name], or load a file with ws.load_run."
         raise InputError(
@@ -103,21 +142,30 @@ def case_columns(trials: pl.DataFrame) -> pl.DataFrame | None:
     return pl.DataFrame([found["case_id"], *steady])
 
 
-def _from_run(run: Run) -> Trials:
-    tables = run.source.tables(False)
+def _from_run(run: Run, tally: bool) -> Trials:
+    tables = run.source.tallies() if tally else run.source.tables(False)
     table, planned = tables.trials, run.record.trials_per_case
+    repeats = pl.col("repeats") if "outcome" in tables.grades.columns else pl.repeat(1, pl.len())
     if table["pending"].count():
         error = pl.when(pl.col("pending").is_null()).then("error")
         table = table.with_columns(error=error.otherwise(pl.format(f"{UNFINISHED}: {{}}", "error")))
     if planned and tables.cases is not None:
-        is_full = run.record.task is not None and len(table) == planned * len(tables.cases)
+        is_full = run.record.task is not None and table.select(
+            repeats.sum()
+        ).item() == planned * len(tables.cases)
         if not is_full:
-            table = pl.concat([table, _unmade(table, tables.cases, planned)], how="diagonal")
+            made = table.select("case_id", count=repeats).group_by("case_id").sum()
+            table = pl.concat([table, _unmade(made, tables.cases, planned)], how="diagonal")
+            table = (
+                table.with_columns(repeats.fill_null(1))
+                if "outcome" in tables.grades.columns
+                else table
+            )
     return Trials(run.name, run.frames, table, tables.grades, tables.cases, run, tables.standings)
 
 
-def _unmade(table: pl.DataFrame, cases: pl.DataFrame, planned: int) -> pl.DataFrame:
-    made = cases.select("case_id").join(table["case_id"].value_counts(), on="case_id", how="left")
+def _unmade(counts: pl.DataFrame, cases: pl.DataFrame, planned: int) -> pl.DataFrame:
+    made = cases.select("case_id").join(counts, on="case_id", how="left")
     lacking = made.with_columns(n=planned - pl.col("count").fill_null(0).cast(pl.Int64))
     ids = lacking.filter(pl.col("n") > 0).select(pl.col("case_id").repeat_by("n"))
     return ids.explode("case_id").drop_nulls().with_columns(error=pl.lit(UNFINISHED))

@@ -94,6 +94,13 @@ class RunSource(Protocol):
     def tables(self, outputs: bool) -> RunTables:
         """With `outputs`, whole and in golden-set order; without, as lean as an analysis needs."""
 
+    def tallies(self) -> RunTables:
+        """Lean tables in which one row stands for all of a case's trials that came out alike.
+
+        It has their number as `repeats`, the first as `trial`, and a bit in `early` for each of
+        the first 62. Grades go by `outcome`. Where few are alike, these are the plain tables.
+        """
+
     def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The whole trials and grades of a few cases."""
 

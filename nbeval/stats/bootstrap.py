@@ -34,7 +34,7 @@ class Bootstrap:
     def rerun_change(self, baseline: Scores, candidate: Scores, scale: Scale) -> Interval:
         """Where the change would land if these same cases were run again."""
         lone = (baseline.counts == 1) | (candidate.counts == 1)
-        residuals = [-_residuals(baseline.only(~lone)), _residuals(candidate.only(~lone))]
+        residuals = [_residuals(baseline.only(~lone), -1), _residuals(candidate.only(~lone), 1)]
         # One trial cannot tell noise from change, so there the whole difference counts as noise.
         unexplained = mean_differences(baseline, candidate)[lone]
         noise = self._noise(residuals, unexplained, unseen_variances(scale, baseline, candidate))
@@ -57,7 +57,7 @@ class Bootstrap:
         if lone.all():
             return new_cases, new_cases
         unexplained = run.means[lone] - estimate
-        noise = self._noise([_residuals(run)], unexplained, 2 * unseen_variances(scale, run))
+        noise = self._noise([_residuals(run, 1)], unexplained, 2 * unseen_variances(scale, run))
         draws = estimate + noise / lone.size
         rerun = self._interval(estimate, draws.clip(0, 1) if scale.pass_fail else draws)
         # New cases would be run afresh too, so they can be no surer than a rerun.
@@ -71,12 +71,15 @@ class Bootstrap:
         found = self._interval(0.0, total - expected)
         return found.low, found.high
 
-    def _noise(self, residuals: list[Floats], unexplained: Floats, unseen: Floats) -> Floats:
+    def _noise(
+        self, residuals: list[tuple[Floats, Floats]], unexplained: Floats, unseen: Floats
+    ) -> Floats:
         """Draws of the summed noise: what was measured, what could not be, and pseudo-flips."""
         rng = np.random.Generator(np.random.SFC64(self.seed))
-        values = np.concatenate([*residuals, unexplained, -unexplained])
-        weights = (values != 0).astype(float)
-        weights[values.size - 2 * unexplained.size :] *= 0.5
+        halves = np.full(unexplained.size, 0.5)
+        parts = [*residuals, (unexplained, halves), (-unexplained, halves)]
+        values, weights = (np.concatenate(own) for own in zip(*parts, strict=True))
+        weights *= values != 0
         total, _, expected = _weighted_sums(values, weights, self.resamples, rng)
         flip = math.sqrt(unseen.mean() / 2)
         up, down = rng.standard_exponential((2, self.resamples))
@@ -98,11 +101,12 @@ class Bootstrap:
         return Interval(estimate, min(low, estimate), max(high, estimate), self.level)
 
 
-def _residuals(run: Scores) -> Floats:
-    """Each trial's pull on its case's mean, widened by sqrt(K / (K - 1)) for few trials."""
+def _residuals(run: Scores, sign: int) -> tuple[Floats, Floats]:
+    """Each score's pull on its case's mean, widened by sqrt(K / (K - 1)), and how often it came."""
     counts = run.counts.astype(float)
-    shares = 1 / np.sqrt(counts * np.maximum(counts - 1, 1))
-    return np.asarray(run.deviations * shares.repeat(run.counts))
+    shares = sign / np.sqrt(counts * np.maximum(counts - 1, 1))
+    repeats = np.ones(run.values.size) if run.repeats is None else run.repeats.astype(float)
+    return run.deviations * shares.repeat(run.sizes), repeats
 
 
 def unseen_variances(scale: Scale, *runs: Scores) -> Floats:

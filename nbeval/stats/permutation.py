@@ -44,6 +44,8 @@ class Tails:
 
 def case_tails(baseline: Scores, candidate: Scores) -> tuple[Tails, Tails]:
     """The evidence that each case fell, and that it rose."""
+    if all(((run.values == 0) | (run.values == 1)).all() for run in (baseline, candidate)):
+        return _pass_fail_tails(baseline, candidate)
     n = baseline.counts.size
     p, floor, floor_size = np.ones((2, n)), np.ones((2, n)), np.zeros((2, n))
     pattern = np.zeros(n, np.intp)
@@ -63,6 +65,47 @@ def case_tails(baseline: Scores, candidate: Scores) -> tuple[Tails, Tails]:
             pattern[members] = len(ladders[0])
             ladders[0].append(null.at_most)
             ladders[1].append(null.at_least[::-1])
+    return _both_ways(baseline, candidate, (p, floor, floor_size), pattern, ladders)
+
+
+def _pass_fail_tails(baseline: Scores, candidate: Scores) -> tuple[Tails, Tails]:
+    """The same from the counts alone, with each combination of them worked out once."""
+    passes = (candidate.means * candidate.counts).round().astype(np.intp)
+    total = passes + (baseline.means * baseline.counts).round().astype(np.intp)
+    shape = (baseline.counts, candidate.counts, total)
+    sizes = [int(own.max()) + 1 for own in shape]
+    keys = np.ravel_multi_index(shape, sizes)
+    kinds = np.unique(keys)
+    pattern = np.searchsorted(kinds, keys)
+    old, new, passed = np.unravel_index(kinds, sizes)
+    logs = np.append(0, np.log(np.arange(1, sizes[0] + sizes[1])).cumsum())  # Of factorials.
+    fewest, most = np.maximum(passed - old, 0), np.minimum(passed, new)
+    ladders: tuple[list[Floats], list[Floats]] = [], []
+    for m, n, both, low, high in zip(old, new, passed, fewest, most, strict=True):
+        k = np.arange(low, high + 1)
+        ways = -logs[k] - logs[n - k] - logs[both - k] - logs[m - both + k]
+        chances = np.exp(ways - ways.max())
+        for own, ordered in zip(ladders, (chances, chances[::-1]), strict=True):
+            own.append(ordered.cumsum() / chances.sum())
+    starts = (np.cumsum(most - fewest + 1) - (most - fewest + 1))[pattern]
+    rungs = [np.concatenate(own) for own in ladders]
+    steps = passes - fewest[pattern], most[pattern] - passes
+    p = np.array([own[starts + step] for own, step in zip(rungs, steps, strict=True)])
+    sizes_at_floor = np.array(
+        [(passed - fewest) / old - fewest / new, most / new - (passed - most) / old]
+    )
+    figures = p, np.array([own[starts] for own in rungs]), sizes_at_floor[:, pattern]
+    return _both_ways(baseline, candidate, figures, pattern, ladders)
+
+
+def _both_ways(
+    baseline: Scores,
+    candidate: Scores,
+    figures: tuple[Floats, Floats, Floats],
+    pattern: Ints,
+    ladders: tuple[list[Floats], list[Floats]],
+) -> tuple[Tails, Tails]:
+    p, floor, floor_size = figures
     change = mean_differences(baseline, candidate)
     below, above = candidate.highest < baseline.lowest, candidate.lowest > baseline.highest
     return (
@@ -109,7 +152,10 @@ def _count_clear(tails: Tails, suspects: Ints, rivals: Mask, alpha: float) -> in
 def _chance_of_any(tails: Tails, case: int, rivals: Mask) -> float:
     """The chance that shuffling makes any rival as extreme as `case`."""
     p = tails.p[case]
-    reached = np.array([rungs[rungs <= p * _ROUNDING].max(initial=0) for rungs in tails.ladders])
+    places = (rungs.searchsorted(p * _ROUNDING, "right") for rungs in tails.ladders)
+    reached = np.array(
+        [rungs[n - 1] if n else 0 for rungs, n in zip(tails.ladders, places, strict=True)]
+    )
     chances = reached[tails.pattern]
     # Of two cases that are both as extreme as they can be, the larger move is the more extreme.
     tied = np.abs(tails.floor - p) <= p * (_ROUNDING - 1)

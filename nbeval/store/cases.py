@@ -53,5 +53,7 @@ def to_cases(stored: pl.DataFrame) -> tuple[Case, ...]:
 def with_tag_columns(stored: pl.DataFrame) -> pl.DataFrame:
     """`case_id`, `input`, `key` and a column for each tag."""
     own = stored.select("case_id", "input", "key")
-    tags = rows_to_table(orjson.loads(f"[{','.join(stored['tags'])}]"))
-    return own.hstack([tag for tag in tags if tag.name not in own.columns])
+    distinct = stored["tags"].unique(maintain_order=True)  # Most cases share theirs with others.
+    tags = rows_to_table(orjson.loads(f"[{','.join(distinct)}]"))
+    rows = stored["tags"].cast(pl.Enum(distinct)).to_physical()
+    return own.hstack([tag.gather(rows) for tag in tags if tag.name not in own.columns])

@@ -28,6 +28,8 @@ _JSON_FIELDS = (
     "extras",
 )
 _KEYS = ["case_id", "trial"]
+_OUTCOME = ("score", "error", "pending", "truncated")
+_MAX_OUTCOMES = 300
 _EXTRA_TYPES = {
     "bool": pl.Boolean(),
     "int": pl.Int64(),
@@ -84,9 +86,45 @@ def add_trials(
         trials = trials.select(
             pl.all().exclude(extras), extras=pl.struct(trials[extras]).struct.json_encode()
         )
+    trials = _with_outcomes(trials, grades)
     filled = [column for column in trials if column.null_count() < trials.height]
     insert(connection, "trials", pl.DataFrame(filled), run_id=record.run_id)
     insert(connection, "grades", grades, run_id=record.run_id)
+
+
+def _with_outcomes(trials: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
+    """A hash that changes with Polars' version only tallies fewer trials together."""
+    parts = [pl.col(name) for name in _OUTCOME if trials[name].count()] or [pl.col("score")]
+    outcome = pl.struct(parts).hash()
+    if grades.is_empty():
+        return trials.with_columns(outcome=outcome)
+    found = grades.group_by(_KEYS).agg(
+        outcome=pl.struct("check", "status", "score").hash().bitwise_xor()
+    )
+    joined = trials.join(found, _KEYS, how="left", maintain_order="left")
+    return joined.with_columns(outcome=outcome ^ pl.col("outcome").fill_null(0))
+
+
+def read_tallies(
+    connection: Connection, record: RunRecord
+) -> tuple[pl.DataFrame, pl.DataFrame] | None:
+    """As `RunSource.tallies` gives them, or None if hardly any two trials are alike."""
+    tallies = connection.sql(
+        "SELECT case_id, outcome, min(trial) AS trial, count(*) AS repeats, "
+        "bit_or(CASE WHEN trial BETWEEN 0 AND 61 THEN 1::BIGINT << trial ELSE 0 END) AS early "
+        f"FROM trials WHERE run_id = {record.run_id:d} GROUP BY case_id, outcome"
+    ).pl()
+    # Early trials are stored together, so DuckDB can skip the rest to fetch one of each kind.
+    earliest = pl.col("case_id").get(pl.col("trial").arg_min()), pl.col("trial").min()
+    examples = tallies.group_by("outcome").agg(earliest)
+    if not 0 < examples.height <= _MAX_OUTCOMES:
+        return None
+    ids, last = examples["case_id"].unique().to_list(), max(examples["trial"])
+    graded = [name for name in GRADE_SCHEMA if name != "reason"]
+    trials = _select(connection, (*_KEYS, *_OUTCOME), "trials", record, ids, last)
+    grades = _select(connection, graded, "grades", record, ids, last)
+    trials, grades = (examples.join(own, _KEYS).drop(_KEYS) for own in (trials, grades))
+    return tallies.join(trials, "outcome"), grades
 
 
 def merge_trials(
@@ -124,7 +162,7 @@ def read_trials(
     bulky = ("output", "details") if record.judges else ("output", "details", "judged")
     names = [name for name in TRIAL_SCHEMA if outputs or name not in bulky]
     names += ["extras"] * bool(record.extras)
-    trials = _select(connection, ", ".join(names), "trials", record, case_ids)
+    trials = _select(connection, names, "trials", record, case_ids)
     if not record.extras:
         return trials
     kind = pl.Struct({name: _EXTRA_TYPES[kind] for name, kind in record.extras.items()})
@@ -135,15 +173,22 @@ def read_trials(
 def read_grades(
     connection: Connection, record: RunRecord, *, reasons: bool, case_ids: Sequence[str] = ()
 ) -> pl.DataFrame:
-    names = ", ".join(f'"{name}"' for name in GRADE_SCHEMA if reasons or name != "reason")
+    names = [name for name in GRADE_SCHEMA if reasons or name != "reason"]
     return _select(connection, names, "grades", record, case_ids)
 
 
 def _select(
-    connection: Connection, columns: str, table: str, record: RunRecord, case_ids: Sequence[str]
+    connection: Connection,
+    names: Sequence[str],
+    table: str,
+    record: RunRecord,
+    case_ids: Sequence[str],
+    last_trial: int | None = None,
 ) -> pl.DataFrame:
     """A run's rows; with `case_ids`, only those cases'."""
     only = f" AND case_id IN ({', '.join('?' * len(case_ids))})" if case_ids else ""
+    only += "" if last_trial is None else f" AND trial <= {last_trial:d}"
+    columns = ", ".join(f'"{name}"' for name in names)
     query = f"SELECT {columns} FROM {table} WHERE run_id = {record.run_id:d}{only}"
     rows: pl.DataFrame = connection.sql(query, params=list(case_ids)).pl()
     return rows
@@ -155,7 +200,7 @@ def replace_grades(
     """Put in what a person decided of some trials. Their outputs are not touched."""
     same = f"run_id = {record.run_id:d} AND old.case_id = new.case_id AND old.trial = new.trial"
     for table, rows, names, more in (
-        ("trials", trials, ("score", "error"), ""),
+        ("trials", _with_outcomes(trials, grades), ("score", "error", "outcome"), ""),
         ("grades", grades, ("status", "score", "reason"), ' AND old."check" = new."check"'),
     ):
         changes = ", ".join(f"{name} = new.{name}" for name in names)

@@ -65,7 +65,8 @@ MIGRATIONS = [
         details TEXT,
         judged TEXT,
         pending TEXT,
-        extras TEXT
+        extras TEXT,
+        outcome UBIGINT  -- The same for a run's trials that were scored and graded alike.
     );
     CREATE TABLE grades (
         run_id INTEGER NOT NULL,

@@ -101,14 +101,16 @@ class Store:
         with self._database.reading() as connection:
             return runs.run_names(connection)
 
-    def tables(self, record: RunRecord, outputs: bool) -> RunTables:
+    def tables(self, record: RunRecord, outputs: bool, *, tally: bool = False) -> RunTables:
         """A run's tables: in golden-set order with `outputs`, else lean and in any order."""
         self._recover()
         with self._database.reading() as connection:
             if not runs.find_runs(connection, "token", record.token):
                 raise InputError(f"Run {record.name!r} is no longer in {self._database.path}.")
-            trials = runs.read_trials(connection, record, outputs=outputs)
-            grades = runs.read_grades(connection, record, reasons=outputs)
+            trials, grades = (tally and runs.read_tallies(connection, record)) or (
+                runs.read_trials(connection, record, outputs=outputs),
+                runs.read_grades(connection, record, reasons=outputs),
+            )
         known = None if record.set_id is None else self._case_columns(record.set_id)
         if outputs:
             order = (trials if known is None else known)["case_id"].unique(maintain_order=True)
@@ -218,6 +220,9 @@ class StoredRun:
 
     def tables(self, outputs: bool) -> RunTables:
         return self._store.tables(self._record, outputs)
+
+    def tallies(self) -> RunTables:
+        return self._store.tables(self._record, False, tally=True)
 
     def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
         return self._store.texts(self._record, case_ids)
