@@ -10,18 +10,11 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import polars as pl
-from timing import report, side_by_side
+from timing import side_by_side, within
 
 import nbeval as nb
 
 WORDS = "the deposit is returned within 21 days of moving out unless repairs are needed to a flat"
-
-
-def within(label, ours, peer, theirs, target):
-    figures = (
-        f"{ours * 1e3:8.1f} ms   {peer} {theirs * 1e3:8.1f} ms   {ours / theirs:5.2f}x as long"
-    )
-    return report(label, f"{figures} (at most {target:g}x)", ours / theirs <= target)
 
 
 def simulated_trials(cases, trials, words, rng):

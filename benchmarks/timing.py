@@ -26,3 +26,10 @@ def report(label: str, figures: str, met: bool) -> bool:
 def faster(label: str, ours: float, peer: str, theirs: float, target: float) -> bool:
     figures = f"{ours * 1e3:8.1f} ms   {peer} {theirs * 1e3:8.1f} ms   {theirs / ours:5.1f}x faster"
     return report(label, f"{figures} (target {target:g}x)", theirs / ours >= target)
+
+
+def within(label: str, ours: float, peer: str, theirs: float, target: float) -> bool:
+    figures = (
+        f"{ours * 1e3:8.1f} ms   {peer} {theirs * 1e3:8.1f} ms   {ours / theirs:5.2f}x as long"
+    )
+    return report(label, f"{figures} (at most {target:g}x)", ours / theirs <= target)

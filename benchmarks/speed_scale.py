@@ -1,0 +1,91 @@
+"""Slow calls at a high concurrency, the memory of a million trials, and comparing two such runs."""
+
+import asyncio
+import multiprocessing
+import random
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import polars as pl
+from timing import report, side_by_side, within
+
+import nbeval as nb
+
+LATENCY, CONCURRENCY, WAVES = 0.2, 256, 20
+SHAPES = [(1000, 1000), (10_000, 100), (100_000, 10)]
+PER_CASE = (
+    "SELECT run_id, case_id, avg(score), var_samp(score), count(score) FROM trials GROUP BY ALL"
+)
+
+
+def sync_task(question):
+    time.sleep(LATENCY)
+    return "yes"
+
+
+async def async_task(question):
+    await asyncio.sleep(LATENCY)
+    return "yes"
+
+
+def flaky_task(question):
+    return "yes" if random.random() < 0.7 else f"no, and a longer answer to {question}"
+
+
+def golden_of(ws, cases):
+    ids = [f"case-{i}" for i in range(cases)]
+    return ws.load_cases(pl.DataFrame({"id": ids, "input": ids, "expected": "yes"}))
+
+
+def slow_calls(folder):
+    ws = nb.Workspace(folder / "slow.duckdb")
+    golden = golden_of(ws, CONCURRENCY * WAVES // 5)
+    for task in (sync_task, async_task):
+        run = partial(ws.run, golden, task, name="slow", trials=5, concurrency=CONCURRENCY)
+        (seconds,) = side_by_side(run, rounds=3)
+        yield within(
+            f"5,120 calls of 200 ms, {task.__name__}", seconds, "ideal", WAVES * LATENCY, 1.1
+        )
+
+
+def peak_megabytes(path, name, cases, trials):
+    ws = nb.Workspace(path)
+    ws.run(golden_of(ws, cases), flaky_task, name=name, trials=trials)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def a_million_trials(folder, cases, trials):
+    path, label = folder / f"{cases}.duckdb", f"{cases:,} x {trials:,}"
+    fresh = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(2, fresh, max_tasks_per_child=1) as pool:
+        peak = max(pool.submit(peak_megabytes, path, n, cases, trials).result() for n in "ab")
+    yield report(f"memory of a run, {label}", f"{peak:8.0f} MB (under 1,000)", peak < 1000)
+
+    def ours():
+        ws = nb.Workspace(path)  # A new one, so that nothing is remembered from the last round.
+        repr(nb.compare(ws["a"], ws["b"]))
+
+    def bare():
+        with duckdb.connect(path, read_only=True) as connection:
+            connection.sql(PER_CASE).pl()
+
+    mine, theirs = side_by_side(ours, bare, rounds=9)
+    yield within(f"compare stored runs, {label}", mine, "GROUP BY", theirs, 3)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        met = list(slow_calls(Path(folder)))
+        for shape in SHAPES:
+            met += a_million_trials(Path(folder), *shape)
+    return all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
