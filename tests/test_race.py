@@ -67,6 +67,18 @@ def test_each_round_is_unbiased_though_it_is_uneven():
     assert np.mean(estimates) == pytest.approx((after - RATES).mean(), abs=0.005)
 
 
+def test_the_saving_is_not_flattered_by_a_real_change():
+    rng, after, sizes = np.random.default_rng(0), np.where(np.arange(40) < 12, 0.005, RATES), []
+    for _ in range(200):
+        race = walk.Race(40, 0.03)
+        for _ in range(3):
+            cases = (planned := race.next_round(rng)).cases
+            race.add(planned, *((rng.random(cases.size) < p[cases]) * 1.0 for p in (RATES, after)))
+        sizes.append(race.fixed_trials())
+    needed = 7.85 * (RATES * (1 - RATES) + after * (1 - after)).mean() / 40 / 0.03**2
+    assert np.mean(sizes) == pytest.approx(needed, rel=0.1)
+
+
 def test_a_race_is_interleaved_uneven_and_valid_later(ws, golden, tmp_path):
     calls = []
     old, new = system(RATES, 1, calls, "old"), system(lifted(0.08), 2, calls, "new")

@@ -66,6 +66,7 @@ def test_the_history_breaks_where_cases_or_checks_changed(ws, runs):
     assert [row["broken_by"] for row in rows] == ["", "", "checks changed", "cases changed"]
     assert [row["stretch"] for row in rows] == [0, 0, 1, 2]
     assert [row["name"] for row in shown(ws.chart("cost"))] == ["fewer"]
+    assert shown(ws.chart(golden=cases(ws))) == rows
 
 
 def test_600_cases_of_10_trials_leave_altairs_settings_alone():

@@ -305,6 +305,8 @@ def _what_broke(found: Findings) -> list[str]:
 
 def _next_steps(found: Findings, broke: list[str]) -> list[str]:
     (old, new), verdict, cases = (h.name for h in found.health), found.rerun[1], found.cases
+    if verdict == "better" and not broke:  # Unproven, but too stark to wave through.
+        broke = [f"case {_name(cases, case)}" for case in _fallen(cases)]
     read = f"look at {listed(broke, 4)}; change.explore() shows the outputs."
     if verdict == "incomplete":
         if found.race and not found.race.is_finished and found.cases.scored.any():
@@ -346,6 +348,6 @@ def _how_to_tell(found: Findings) -> str:
     needed = max(outlook.trials_for(target, n, _POWER) or 0, int(trials) + 1)
     return (
         f"To see a change of {found.unit.size(target)} four times in five, make fresh runs of both "
-        f"with trials={needed} ({2 * n * needed:,} calls). "
+        f"with trials={needed} ({2 * n * needed:,} calls), or use ws.race. "
         f"Topping these up would raise false alarms."
     )

@@ -91,7 +91,7 @@ def raced(pairing: Pairing, measure: Measure, level: float) -> Raced | None:
     note = f"A race of {count(race.rounds, 'round')} and {count(calls, 'call')}"
     if is_primary and is_finished:
         fixed = race.fixed_trials() * len(pairing.ids) * sum(map(is_raced, (old, new)))
-        note += f", where fixed runs would take about {roughly(fixed)}"
+        note += f", where fixed runs would take about {roughly(fixed)}" * (race.rounds > 1)
         found = f". It finds a change of {measure.unit.size(design['detect'])} four times in five"
         note += found * (verdict == "within noise")
     return Raced((seen, verdict), f"{note}.", is_finished)

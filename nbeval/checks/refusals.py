@@ -52,6 +52,8 @@ _REFUSAL = re.compile(
     rf"|(?:\bnot|n't) something {_SPEAKER}(?: can|'m able to| am able to)"
     r"|\b(?:outside|beyond)(?: of)? (?:my scope|the scope of what i|what i can)"
 )
+# Whatever that matches holds one of these, and they are far quicker to look for.
+_HINTS = "n't|not| no |unable|lack|decline|refuse|outside|beyond|confidential|private|restricted"
 _ANSWERS = re.compile(r"^(?:sure|yes|of course|certainly|here)\b|\d")
 _GOES_ON = re.compile(
     r"\b(?:but|though),? (?!(?:i|we)(?: can|'d|'m happy| suggest)|you |please|try|if ).*\b(?:is"
@@ -100,13 +102,19 @@ def _refusal_in(output: str) -> re.Match[str] | None:
     """A refusal that comes before any answer. After one, it is only a disclaimer."""
     if isinstance(data := parsed_json(output), dict | list):
         return next(filter(None, map(_refusal_in, _texts_in(data))), None)
+    if not _has_hint(folded(output)):
+        return None
     # What it quotes, it does not say itself.
     for sentence in map(folded, sentences_in(_QUOTED.sub('""', output.translate(_QUOTES)))):
-        if refusal := _REFUSAL.search(sentence):
+        if _has_hint(sentence) and (refusal := _REFUSAL.search(sentence)):
             return None if _GOES_ON.search(sentence, refusal.end()) else refusal
         if _ANSWERS.search(sentence) and "sorry" not in sentence:
             break
     return None
+
+
+def _has_hint(text: str) -> bool:
+    return any(map(text.__contains__, _HINTS.split("|")))
 
 
 def _texts_in(data: Any) -> list[str]:

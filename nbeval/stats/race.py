@@ -71,7 +71,8 @@ class Race:
         # For each case: its pairs, and the sums and squares of their changes and their levels.
         self._n, self._change, self._change2, self._level, self._level2 = np.zeros((5, n_cases))
         self._total = self._weights = self._squares = self._one_flip = self._first_variance = 0.0
-        self._fourths = self._spread = self._largest = 0.0
+        self._fourths = self._largest = 0.0
+        self._noise = np.zeros(2)  # The weighted variance of a pair, and its weight.
         # For quiet cases that score low and high: recent squared changes, pairs, and their ages.
         self._wakings = np.zeros((3, 2))
 
@@ -112,7 +113,8 @@ class Race:
     def fixed_trials(self) -> int:
         """How many trials of every case would find `detect` four times in five, in one go."""
         room = max(self.detect**2 / 7.85 - self._settled, self._settled / 5)
-        return max(math.ceil(self._spread / self._weights / self._n_cases / room), 2)
+        variance = self._noise[0] / (self._noise[1] or 1)
+        return max(math.ceil(variance / self._n_cases / room), 2)
 
     def next_round(self, rng: np.random.Generator) -> Round:
         n_cases, variances = self._n_cases, self._variances()
@@ -145,7 +147,10 @@ class Race:
         self._squares += done.weight**2 * float(surprises @ surprises)
         self._fourths += done.weight**4 * float((surprises**4).sum())
         self._one_flip = max(self._one_flip, done.weight / done.cases.size)
-        self._spread += done.weight * float(surprises**2 @ done.rates[is_scored]) * self._n_cases
+        if self.rounds:  # Only a case's second pair can tell its noise from a real change.
+            n = np.maximum(self._n[cases], 1)
+            noise = (change - self._change[cases] / n) ** 2 * n / (n + 1) / done.rates[is_scored]
+            self._noise += done.weight * np.array([noise.sum() / self._n_cases, 1])
         self._largest = max(self._largest, np.abs(change).max(initial=0))
         self.flip = float(self._largest or np.abs(level).max(initial=0) or 1)
         was_quiet = ~self._has_varied()[cases]
@@ -192,14 +197,10 @@ class Race:
         squares = left + 4 * self._level_squares() + 2 * self._past_squares
         freedom = np.maximum(2 * self._n - 1, 0) + 2 * self._past_trials
         usual = self.flip**2 / 2
-        if (
-            varied.any()
-        ):  # These were picked for having varied, which overstates a young case's share.
-            usual = (
-                squares[varied].sum()
-                / freedom[varied].sum()
-                * (1 - 0.55 / max(age[varied].mean(), 1))
-            )
+        if varied.any():
+            # These were picked for having varied, which overstates a young case's share.
+            discount = 1 - 0.55 / max(age[varied].mean(), 1)
+            usual = squares[varied].sum() / freedom[varied].sum() * discount
         noisy = (squares + _PRIOR_TRIALS * usual) / (freedom + _PRIOR_TRIALS)
         # A quiet case goes by how often others like it have lately woken, and less so as it ages.
         woke, pairs, ages = self._wakings[:, self._scores_high().astype(np.intp)]

@@ -29,7 +29,8 @@ class LiveRace:
             f"after {pairs * self._sides:,} calls",
         )
         self._bars.append(Bar(f"round {len(self._bars) + 1}", interval, figure, calls))
-        self._fixed = fixed_trials * self._cases * self._sides
+        # One round cannot tell how noisy the cases are.
+        self._fixed = fixed_trials * self._cases * self._sides * (len(self._bars) > 1)
 
     def show(self, done: int, errors: int) -> None:
         if time.monotonic() < self._due:

@@ -225,13 +225,17 @@ class Core:
         return to_frame(self._store.history(), self._frames)
 
     def chart(
-        self, kind: Literal["history", "cost", "judges"] = "history", *, golden: str | None = None
+        self,
+        kind: Literal["history", "cost", "judges"] = "history",
+        *,
+        golden: GoldenSet | str | None = None,
     ) -> Chart:
         """One golden set's scores run by run, or against cost and time; or judges' versions."""
         require_choice("kind", kind, ("history", "cost", "judges"))
         if kind == "judges":
             return judges_chart(bench.versions(self._store))
-        return runs_chart(self._session.every_run(), kind, golden)
+        name = golden.name if isinstance(golden, GoldenSet) else golden
+        return runs_chart(self._session.every_run(), kind, name)
 
     def sql(self, query: str) -> Frame:
         """Run one read-only query over `cases`, `runs`, `trials`, `grades`, `labels` and more."""
