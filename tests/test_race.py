@@ -196,6 +196,28 @@ def test_crashes_on_the_hard_cases_never_win(ws, golden):
     assert len(calls) <= 3 * 40
 
 
+def crashing(task):
+    return lambda question, trial: 1 / (int(question) >= 10) and task(question, trial)
+
+
+def test_crashes_that_could_hide_a_loss_are_not_within_noise(ws, golden):
+    even = np.full(40, 0.8)
+    for seed in range(5):
+        tasks = system(even, seed), crashing(system(even, seed + 10))
+        assert ws.race(golden, *tasks, detect=0.15).verdict == "incomplete"
+    assert "not over" not in repr(nb.compare(ws["baseline"], ws["candidate"], errors="fail"))
+    assert ws.race(golden, *tasks, detect=0.1, errors="fail").verdict == "worse"
+    assert nb.compare(ws["baseline"], ws["candidate"], errors="fail").verdict == "worse"
+
+
+def test_the_headline_is_of_the_scored_cases_and_can_be_true(ws, golden):
+    always, never = system(np.ones(40)), system(np.zeros(40))
+    change = ws.race(golden, always, crashing(never), detect=0.15)
+    assert "30 cases: 100.0% -> 0.0%" in repr(change) and change.rerun.low == -1
+    for seed in range(4):
+        assert "-> 0.0%" in repr(ws.race(golden, system(RATES * 0.3, seed), never, detect=0.2))
+
+
 def test_a_graded_score_or_a_cost(ws, golden):
     def rated(shift):
         def task(question, trial):
@@ -209,12 +231,23 @@ def test_a_graded_score_or_a_cost(ws, golden):
         ws.race(golden, rated(0), rated(0.2), **options)
     change = ws.race(golden, rated(0), rated(0.2), better="higher", **options)
     assert change.verdict == "better" and change.rerun.low < 0.8 < change.rerun.high
+    with pytest.raises(nb.InputError, match="Say detect="):
+        ws.race(golden, rated(0), rated(0.2), score="cost")
     assert ws.race(golden, rated(0), rated(0.2), score="cost", detect=0.003).verdict == "worse"
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"detect": 3}, {"detect": 0}, {"names": ("a", "a")}, {"score": "speed"}, {"executor": 4}],
+    [
+        {"detect": 3},
+        {"detect": 0},
+        {"names": ("a", "a")},
+        {"names": ("a", "")},
+        {"names": None},
+        {"errors": "skip"},
+        {"score": "speed"},
+        {"executor": 4},
+    ],
 )
 def test_bad_options_cost_no_call(ws, golden, options):
     with pytest.raises(nb.InputError, match=next(iter(options))):

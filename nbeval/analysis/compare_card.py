@@ -9,7 +9,7 @@ from nbeval.analysis.breakdown import Part, moved_components
 from nbeval.analysis.case_changes import DROPPED, FIXED, REGRESSED, ROSE, CaseChanges
 from nbeval.analysis.health import Health
 from nbeval.analysis.pairing import left_out_notes
-from nbeval.analysis.raced import Raced
+from nbeval.analysis.raced import Raced, levels_around
 from nbeval.analysis.verdicts import Verdict
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.interval import Interval
@@ -45,11 +45,8 @@ class Findings:
     def means(self) -> list[float]:
         runs = self.cases.baseline, self.cases.candidate
         old, new = (float(run.means.mean()) if run.counts.size else float("nan") for run in runs)
-        if self.race and not np.isnan(change := self.rerun[0].estimate):
-            # The level is the plain one, and the gap the race's.
-            scale = self.cases.measure.scale
-            old = min(max(old, scale.low - min(change, 0)), scale.high - max(change, 0))
-            new = old + change
+        if self.race and not np.isnan(old + (change := self.rerun[0].estimate)):
+            return levels_around(change, *runs, self.cases.measure.scale)
         return [old, new]
 
     @property

@@ -27,7 +27,8 @@ def runs_chart(runs: Sequence[Run], kind: str, golden: str | None) -> Chart:
     scored = [(run, found) for run in chosen[-_MAX_RUNS:] if (found := _noise_if_scored(run))]
     if not scored:
         raise InputError(
-            f"There is no scored run{f' on {golden!r}' * bool(golden)} to chart. See ws.runs()."
+            f"There is no scored run{f' on {golden!r}' * bool(golden)} to chart"
+            f"{', as races are left out' * any(r.record.race for r in chosen)}. See ws.runs()."
         )
     rows, unit = [_row(*both) for both in scored], scored[-1][1]._measure.unit
     scope = f"On {golden}, with rerun noise." if golden else "With rerun noise."

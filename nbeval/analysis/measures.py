@@ -152,7 +152,10 @@ def _require_score(sides: Sequence[Trials], score: str) -> None:
         numbers = [
             c.name for c in side.table if c.dtype.is_numeric() and c.count() and c.name != "trial"
         ]
-        choices = [*side.check_names, *(name for name in numbers if name != "case_id")]
+        choices = [
+            *side.check_names,
+            *(n for n in numbers if not n.startswith(("case_id", "race_"))),
+        ]
         if score == "score" and side.run:
             raise InputError(
                 f"Run {side.name!r} is unscored: no check passed or failed its outputs. Grade them "

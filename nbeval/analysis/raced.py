@@ -12,14 +12,18 @@ from nbeval.analysis.trials import Trials
 from nbeval.analysis.verdicts import Verdict, verdict_of
 from nbeval.records.errors import InputError, count
 from nbeval.records.interval import Interval
+from nbeval.records.output import USAGE
 from nbeval.stats.race import STEP, Race, Round
-from nbeval.stats.scores import Floats, Scores
+from nbeval.stats.scale import Scale
+from nbeval.stats.scores import Floats, Mask, Scores
 from nbeval.views.units import roughly
 
 # Each trial's round, how many its case could expect in that round, and the round's weight.
 DESIGN = {"race_round": "int", "race_rate": "float", "race_weight": "float"}
 # What a race's many looks leave of the usual 5%, for claims on checks, slices and cases.
 CLAIM_LEVEL = 0.99
+# Fixed runs sized for `detect` would call a change of this share of it beyond noise.
+_HIDDEN_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -65,27 +69,25 @@ def raced(pairing: Pairing, measure: Measure, level: float) -> Raced | None:
         refuse_raced(pairing.sides)
     if level != 0.95:
         raise InputError("A race is run for level=0.95, and its interval holds only at that.")
-    is_primary = measure.name == design["score"] and all(
+    is_primary = (measure.name, measure.errors) == (design["score"], design["errors"]) and all(
         s.record and s.record.kind != "regrade" for s in (old, new)
     )
     # For another score, the race may have stopped anywhere, so take its early and widest margin.
     margin = None if is_primary else 2 * STEP
     race = replay(pairing, measure, design["detect"])
-    seen = race.interval(margin)
+    seen = _of_scored_cases(race.interval(margin), measure)
     is_finished = not any(side.table["pending"].count() for side in (old, new) if is_raced(side))
     is_finished &= not is_primary or race.state() != "open"
     verdict = verdict_of(seen, measure.sign)
     if any(run.gaps.any() for run in measure.runs):
         ends = measure.scale.low, measure.scale.high
-        filled = (
-            replay(pairing, measure, design["detect"], own).interval(margin)
-            for own in (ends, ends[::-1])
-        )
-        verdict = (
-            verdict
-            if all(verdict_of(own, measure.sign) == verdict for own in filled)
-            else "incomplete"
-        )
+        for own in (ends, ends[::-1]):
+            filled = replay(pairing, measure, design["detect"], own).interval(margin)
+            could_hide = abs(filled.estimate - seen.estimate) >= _HIDDEN_SHARE * design["detect"]
+            if verdict_of(filled, measure.sign) != verdict or (
+                verdict == "within noise" and could_hide
+            ):
+                verdict = "incomplete"
     verdict = "incomplete" if verdict == "within noise" and not is_finished else verdict
     calls = sum(side.table["pending"].null_count() for side in (old, new) if is_raced(side))
     note = f"A race of {count(race.rounds, 'round')} and {count(calls, 'call')}"
@@ -94,7 +96,31 @@ def raced(pairing: Pairing, measure: Measure, level: float) -> Raced | None:
         note += f", where fixed runs would take about {roughly(fixed)}" * (race.rounds > 1)
         found = f". It finds a change of {measure.unit.size(design['detect'])} four times in five"
         note += found * (verdict == "within noise")
+    elif not is_primary:
+        note += ". It did not stop on these scores, so the interval is widened"
     return Raced((seen, verdict), f"{note}.", is_finished)
+
+
+def _of_scored_cases(found: Interval, measure: Measure) -> Interval:
+    """A race counts a case with no score as unchanged, but the comparison leaves it out."""
+    scored = np.all([run.scores.counts > 0 for run in measure.runs], axis=0).sum()
+    ends = np.array([found.estimate, found.low, found.high]) * _asked(measure).sum() / (scored or 1)
+    most = np.inf if measure.name in USAGE else measure.scale.high - measure.scale.low
+    return Interval(*map(float, ends.clip(-most, most) if most else ends))
+
+
+def _asked(measure: Measure) -> Mask:
+    return np.all([run.scores.counts + run.gaps > 0 for run in measure.runs], axis=0)
+
+
+def levels_around(change: float, old: Scores, new: Scores, scale: Scale) -> list[float]:
+    """The plain scores, each moved as far as it is noisy, until their gap is the race's change."""
+    plain = [float(run.means.mean()) for run in (old, new)]
+    noise = [float((run.variances / run.counts).sum()) for run in (old, new)]
+    share = noise[0] / sum(noise) if sum(noise) else 0.5
+    before = plain[0] - share * (change - (plain[1] - plain[0]))
+    before = min(max(before, scale.low - min(change, 0)), scale.high - max(change, 0))
+    return [before, before + change]
 
 
 def replay(
@@ -105,16 +131,14 @@ def replay(
     history: tuple[Floats, Floats] | None = None,
 ) -> Race:
     """The race as it stood after its last whole round. `fill` stands in for each side's gaps."""
-    asked = np.all([run.scores.counts + run.gaps > 0 for run in measure.runs], axis=0)
+    asked = _asked(measure)
     codes, tables, settled = np.cumsum(asked) - 1, [], 0.0
     for place, (side, run) in enumerate(zip(pairing.sides, measure.runs, strict=True)):
         if is_raced(side):
             tables.append(_trials(side, run, fill[place]).rename({"value": str(place)}))
         else:
-            stored, stored_at = (
-                run.scores if np.isnan(fill[place]) else run.filled(fill[place]),
-                place,
-            )
+            stored = run.scores if np.isnan(fill[place]) else run.filled(fill[place])
+            stored_at = place
             settled = settled_variance(stored.only(asked))
     table = tables[0]
     if len(tables) == 2:

@@ -10,7 +10,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from nbeval.analysis.measures import Better, measure
+from nbeval.analysis.measures import Better, Errors, measure
 from nbeval.analysis.pairing import pair
 from nbeval.analysis.raced import DESIGN, refuse_raced, replay, settled_variance
 from nbeval.analysis.trials import trials_of
@@ -33,6 +33,7 @@ from nbeval.store.store import Store
 from nbeval.views.live import LiveRace
 
 _PLANNED = {"pending": "call", "error": "the race stopped before it"}
+_DETECT = 0.03
 _STORED_ROOM = 3  # A stored baseline's standard error must fit into `detect` this many times.
 
 
@@ -45,6 +46,7 @@ class Course:
     stored: Run | None
     detect: float
     score: str
+    errors: Errors
 
 
 def course_of(
@@ -54,16 +56,26 @@ def course_of(
     limits: Limits,
     stored: Run | None,
     names: Sequence[str],
-    detect: float,
+    detect: float | None,
     score: str,
     better: Better | None,
+    errors: Errors,
 ) -> Course:
     """Whatever is wrong with a race is refused here, before its first call."""
     require_choice("better", better, ("higher", "lower", None))
     if len(recipes) != 2 - bool(stored):
         raise InputError("The candidate must be a task. To compare two runs, use nb.compare.")
-    if isinstance(names, str) or len(names) != 2 or names[0] == names[1]:
+    require_choice("errors", errors, ("missing", "fail") if score == "score" else ("missing",))
+    given = names if isinstance(names, tuple | list) and len(names) == 2 else ()
+    if len({name for name in given if isinstance(name, str) and name.strip()}) != 2:
         raise InputError(f"names={names!r} must be two different names, as in ('v1', 'v2').")
+    if stored and stored.name == names[1]:
+        raise InputError(
+            f"The baseline is called {stored.name!r}. Give the candidate other names=."
+        )
+    if detect is None and score in USAGE:
+        raise InputError(f"Say detect=, the smallest change in a call's {score} that matters.")
+    detect = _DETECT if detect is None else detect
     most = 1 if score == "score" else math.inf
     if isinstance(detect, bool) or not isinstance(detect, Real) or not 0 < detect < most:
         raise InputError(
@@ -84,7 +96,7 @@ def course_of(
         raise InputError(
             f"Is a higher or a lower {score!r} better? Say better='higher' or 'lower'."
         )
-    return Course(setups, names[-len(setups) :], stored, float(detect), score)
+    return Course(setups, names[-len(setups) :], stored, float(detect), score, errors)
 
 
 def race(store: Store, session: Session, course: Course, resume: bool) -> list[Run]:
@@ -110,9 +122,8 @@ def race(store: Store, session: Session, course: Course, resume: bool) -> list[R
             pairing = pair([trials_of(side, side.name, "case_id") for side in sides])
             if any(side.table["pending"].count() for side in pairing.sides[-len(records) :]):
                 return sides
-            state = replay(
-                pairing, measure(pairing, course.score, "higher"), course.detect, history=history
-            )
+            so_far = measure(pairing, course.score, "higher", course.errors)
+            state = replay(pairing, so_far, course.detect, history=history)
             made = np.bincount(pairing.codes[1], minlength=len(cases))
         live = held.enter_context(
             LiveRace(course.names[-1], course.detect, len(cases), len(records))
@@ -132,6 +143,7 @@ def race(store: Store, session: Session, course: Course, resume: bool) -> list[R
                 break
             if not state.rounds and np.isnan(scores).all(axis=1).any():
                 break  # Nothing is being scored, so more calls would be wasted.
+            scores = np.nan_to_num(scores) if course.errors == "fail" else scores
             state.add(planned, stored.means[planned.cases] if stored else scores[0], scores[-1])
             live.add_round(state.interval(), state.pairs, state.fixed_trials())
     return sides
@@ -177,7 +189,7 @@ def _round(
 def _started(store: Store, course: Course) -> list[RunRecord]:
     tokens = [secrets.token_hex(8) for _ in course.setups]
     rivals = [str(course.stored.record.seed)] if course.stored else tokens[::-1]
-    terms = {"detect": course.detect, "score": course.score}
+    terms = {"detect": course.detect, "score": course.score, "errors": course.errors}
     return [
         runs.stored_anew(
             store,
@@ -200,7 +212,9 @@ def _to_resume(store: Store, course: Course) -> list[RunRecord]:
         design = newest[-1].race
         rival = str(course.stored.record.seed) if course.stored else newest[0].race["token"]
         changes = ["the baseline"] * (design["rival"] != rival)
-        changes += [name for name in ("detect", "score") if design[name] != getattr(course, name)]
+        changes += [
+            name for name in ("detect", "score", "errors") if design[name] != getattr(course, name)
+        ]
         for record, setup in zip(newest, course.setups, strict=True):
             changes += runs.changes_since(record, setup) + runs.changed_checks(record, setup)
         if not changes:
@@ -235,7 +249,7 @@ def _stored_scores(course: Course, cases: Sequence[Case]) -> Scores | None:
             f"Run {run.name!r} has other cases or checks than this race. Pass the same, or bring "
             "it up to date with ws.regrade."
         )
-    found = measure(pair([side]), course.score, "higher")
+    found = measure(pair([side]), course.score, "higher", course.errors)
     scores = found.runs[0].scores
     if scores.counts.size < len(cases) or scores.counts.min() < 2:
         raise InputError(

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from nbeval.analysis.charts import Chart
 from nbeval.analysis.compare import Comparison, compare
 from nbeval.analysis.history import judges_chart, runs_chart
-from nbeval.analysis.measures import Better
+from nbeval.analysis.measures import Better, Errors
 from nbeval.analysis.retest import Retest
 from nbeval.calls.budgets import Budget, meter_for
 from nbeval.checks.suite import Checks
@@ -106,10 +106,11 @@ class Core:
         baseline: Callable[..., Any] | Run,
         candidate: Callable[..., Any],
         *,
-        detect: float = 0.03,
+        detect: float | None = None,
         names: tuple[str, str] = ("baseline", "candidate"),
         score: str = "score",
         better: Better | None = None,
+        errors: Errors = "missing",
         checks: Checks = (),
         params: Mapping[str, Any] | None = None,
         concurrency: int = 8,
@@ -125,14 +126,13 @@ class Core:
 
         Args:
             baseline: A task, or a stored run, which is then not called again.
-            detect: The smallest change that matters: 0.03 is 3 points of a pass rate.
+            detect: The smallest change that matters. It is 0.03, or 3 points, unless given.
             names: What to store the two runs as.
             score: What to race on: the trials' score, a check, or a column such as "seconds".
+            errors: With "fail", a trial that crashes scores 0.
         """
-        cases, limits = (
-            self._chosen(golden, held_out=False),
-            Limits(concurrency, timeout, retries, meter_for(budget), executor),
-        )
+        cases = self._chosen(golden, held_out=False)
+        limits = Limits(concurrency, timeout, retries, meter_for(budget), executor)
         stored = self._run(baseline) if isinstance(baseline, Run) else None
         recipes = [
             recipe_of(task, params, checks)
@@ -140,11 +140,10 @@ class Core:
             if not isinstance(task, Run)
         ]
         course = racing.course_of(
-            self._store, cases, recipes, limits, stored, names, detect, score, better
+            self._store, cases, recipes, limits, stored, names, detect, score, better, errors
         )
-        return compare(
-            *racing.race(self._store, self._session, course, resume), score=score, better=better
-        )
+        sides = racing.race(self._store, self._session, course, resume)
+        return compare(*sides, score=score, better=better, errors=errors)
 
     def load_run(
         self,
