@@ -203,6 +203,7 @@ def test_what_cannot_be_a_baseline_is_refused(ws, golden, load, tmp_path):
     runs = {
         "is unfinished": ws.run(golden, good, name="cut", budget={"calls": 3}),
         "no scored trial of c3": ws.run(golden, lambda q: 1 / (int(q) - 3), name="crashes"),
+        "no scored trial of c0": ws.run(golden, lambda q: 1 / 0, name="dead"),
         "lacks c19": ws.run(load(ROWS[:19]), good, name="old"),
     }
     load()

@@ -236,9 +236,12 @@ def _from_check(
     grades = side.given_grades.filter(check=name).select(
         *keys, "status", value=grade_value(), graded=True
     )
-    found = side.table.select(*keys, "error").join(
-        grades, on=keys, how="left", maintain_order="left"
-    )
+    if grades.select(keys).equals(side.table.select(keys)):  # Usual, and far quicker than a join.
+        found = grades.with_columns(side.table["error"])
+    else:
+        found = side.table.select(*keys, "error").join(
+            grades, on=keys, how="left", maintain_order="left"
+        )
     never_graded = (found["graded"].is_null() & found["error"].is_not_null()).to_numpy()
     if asked is not None:
         never_graded = never_graded & np.isin(codes, asked)

@@ -20,7 +20,8 @@ def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> Non
     if record.race:
         raise InputError("A race spreads its trials unevenly. Promote a run of ws.run(trials=10).")
     tallies = tallies_of(run) if cases else {}
-    if not any(tally.checks for tally in tallies.values()):
+    has_crashed = tables.trials["error"].null_count() == 0
+    if not tallies or not (has_crashed or any(tally.checks for tally in tallies.values())):
         raise InputError(
             f"Run {run.name!r} has no golden set with checks that pass or fail, so it cannot gate."
         )

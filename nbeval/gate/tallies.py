@@ -42,19 +42,30 @@ def tallies_of(run: Run, ignored: Collection[str] = ()) -> dict[str, Tally]:
         *record.apart,
         *(n for n, own in record.judges.items() if not own["decides"]),
     }
-    status = pl.col("status")
+    status, keys = pl.col("status"), ["case_id", "trial"]
+    names = tables.grades["check"].unique()
     grades = tables.grades.filter(
-        status.is_not_null(), (status != "skipped") | pl.col("score").is_not_null()
+        pl.col("check").is_in(
+            [n for n in names if n not in left_out and not n.startswith(scoring)]
+        ),
+        status.is_not_null(),
+        (status != "skipped") | pl.col("score").is_not_null(),
     )
-    by_trial = defaultdict(list)
-    for case_id, trial, check, state, _, reason in grades.iter_rows():
-        if check not in left_out and not check.startswith(scoring):
-            by_trial[case_id, trial].append((check, state, reason))
-    graded = set(tables.grades["case_id", "trial"].iter_rows())
     tallies = {case.id: Tally() for case in run.source.cases()}
-    for case_id, trial, error in tables.trials["case_id", "trial", "error"].iter_rows():
+    for case_id, checks in grades.group_by("case_id").agg(pl.col("check").unique()).iter_rows():
+        tallies[case_id].checks.update(checks)
+    # Most trials simply pass, and are counted without a look at each.
+    faults, by_trial = grades.filter(status != "pass"), defaultdict(list)
+    for case_id, trial, check, state, _, reason in faults.iter_rows():
+        by_trial[case_id, trial].append((check, state, reason))
+    trials = tables.trials.select(*keys, "error")
+    with_error = trials.drop_nulls("error").select(keys)
+    graded = set(with_error.join(tables.grades, keys, how="semi").iter_rows())
+    odd = pl.concat([faults.select(keys), with_error])
+    for case_id, passes in trials.join(odd, keys, how="anti").group_by("case_id").len().iter_rows():
+        tallies[case_id].outcomes[frozenset()] = passes
+    for case_id, trial, error in trials.join(odd, keys, how="semi", maintain_order="left").rows():
         tally, own = tallies[case_id], by_trial[case_id, trial]
-        tally.checks.update(check for check, _, _ in own)
         failed = {check: reason for check, state, reason in own if state in ("fail", "skipped")}
         crashes = [f"{check}: {reason}" for check, state, reason in own if state == "error"]
         crashes += [error] if error and (case_id, trial) not in graded else []
