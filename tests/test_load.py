@@ -109,6 +109,11 @@ def test_usual_names_are_known_and_others_can_be_mapped(ws):
         ws.load_cases(rows, columns={"Mine": "input"})
 
 
+def test_inputs_from_one_template_get_distinct_ids(ws):
+    rows = [{"input": f"Please answer the following question: {n}"} for n in range(20_000)]
+    assert len({case.id.rsplit("-")[-1] for case in ws.load_cases(rows)}) == len(rows)
+
+
 def test_ids_made_from_inputs_survive_reordering(ws):
     rows = [{"input": "Why?"}, {"input": {"a": 1, "b": 2}}]
     other = [{"input": {"b": 2, "a": 1}}, {"input": "Why?"}]

@@ -37,13 +37,13 @@ def id_from_input(text: str) -> str:
     """An id that depends on the input alone, so that reordering a file changes none.
 
     >>> id_from_input("When is the heating on?")
-    'when-is-the-heating-on-8ca355'
+    'when-is-the-heating-on-8ca355eb19'
     """
     text = unicodedata.normalize("NFC", text.strip())
     words = "-".join(re.findall(r"[^\W_]+", _gist(json_in_cell(text))[:200].lower())[:5])[
         :32
     ].rstrip("-")
-    return f"{words}-{digest(text)[:6]}".lstrip("-")
+    return f"{words}-{digest(text)[:10]}".lstrip("-")
 
 
 def _gist(value: object) -> str:
