@@ -118,7 +118,7 @@ def simulated(rng, world, n, detect, kind, is_stored):
 
 
 def replayed(rng, folder, n, detect):
-    """Each call draws one of the ten verdicts that were recorded for its model and case."""
+    """Each call draws one of the verdicts that were recorded for its model and case."""
     rates = []
     for path in sorted(Path(folder).glob("*_temp0.2_output.json.gz")):
         verdicts = json.loads(gzip.decompress(path.read_bytes()))["raw_scored_generations"]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nbeval.analysis.case_changes import DROPPED, REGRESSED, CaseChanges
-from nbeval.analysis.measures import checks_that_differ, measure
+from nbeval.analysis.measures import Measure, checks_that_differ, measure
 from nbeval.analysis.pairing import Pairing
 from nbeval.records.errors import InputError, suggest
 from nbeval.stats.bootstrap import z_score
@@ -37,10 +37,10 @@ _MAX_SLICES_A_TAG = 40
 _FREE_TEXT = {"input", "notes", "note", "comment", "comments", "description"}
 
 
-def check_changes(pairing: Pairing, level: float) -> list[Part]:
+def check_changes(pairing: Pairing, main: Measure, level: float) -> list[Part]:
     parts = []
     for name in _shared_checks(pairing):
-        found = measure(pairing, name, None)
+        found = measure(pairing, name, None, known=main)
         old, new = (run.scores for run in found.runs)
         if (both := (old.counts > 0) & (new.counts > 0)).any():
             changes = group_changes(old.only(both), new.only(both), found.scale)

@@ -178,7 +178,7 @@ def compare(
         new_cases=race.for_new_cases(new_cases[0], measured.sign)
         if race
         else no_surer_than(rerun[0], new_cases),
-        checks=breakdown.check_changes(pairing, claims),
+        checks=breakdown.check_changes(pairing, measured, claims),
         slices=breakdown.slice_changes(cases, by, claims),
         race=race,
         all_slices_wanted=by is not None,

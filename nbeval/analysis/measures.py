@@ -49,6 +49,11 @@ class Measured:
             self.case_of, np.nan_to_num(self.values, nan=value), self.n_cases, self.repeats
         )
 
+    def is_same(self, other: "Measured") -> bool:
+        """For two of one run: whether they cover every trial, with equal values."""
+        are_whole = self.rows is None and other.rows is None
+        return are_whole and np.array_equal(self.values, other.values, equal_nan=True)
+
     def column(self, table: pl.DataFrame, name: str) -> pl.Series:
         return table[name] if self.rows is None else table[name].gather(self.rows)
 
@@ -86,9 +91,16 @@ class Measure:
 
 
 def measure(
-    pairing: Pairing, score: str, better: Better | None, errors: Errors = "missing"
+    pairing: Pairing,
+    score: str,
+    better: Better | None,
+    errors: Errors = "missing",
+    known: Measure | None = None,
 ) -> Measure:
-    """`better` stays None where only the user can know which way is up."""
+    """`better` stays None where only the user can know which way is up.
+
+    `known` is another measure of the same pairing, whose work is reused if its values are equal.
+    """
     require_choice("better", better, ("higher", "lower", None))
     require_choice("errors", errors, ("missing", "fail"))
     sides, notes = pairing.sides, list[str]()
@@ -106,6 +118,8 @@ def measure(
         else _from_check(pairing, side, codes, score, asked)
         for side, table, codes, is_check in zip(sides, tables, pairing.codes, as_check, strict=True)
     ]
+    if known and all(map(Measured.is_same, runs, known.runs)):
+        runs = list(known.runs)
     scale = scale_of(*(run.scores for run in runs), open_ended=score in USAGE)
     if better is None and (score in USAGE or score == "truncated"):
         better = "lower"
@@ -208,12 +222,12 @@ def _from_column(
         # What a call cost is known, whatever became of its checks.
         is_known = pl.col("error").is_null() | (is_check_error() & (name in USAGE))
         values = np.where(table.select(is_known).to_series().to_numpy(), values, np.nan)
-    if codes.min() >= 0:
-        return Measured(codes, values, n_cases, None, side.repeats)
     return _some(side, codes, values, n_cases, np.flatnonzero(codes >= 0))
 
 
 def _some(side: Trials, codes: Ints, values: Floats, n_cases: int, rows: Ints) -> Measured:
+    if rows.size == codes.size:
+        return Measured(codes, values, n_cases, None, side.repeats)
     repeats = None if side.repeats is None else side.repeats[rows]
     return Measured(codes[rows], values[rows], n_cases, rows, repeats)
 

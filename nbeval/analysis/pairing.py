@@ -37,10 +37,11 @@ class Pairing:
             steady = case_columns(self.members.drop("case_id").rename({"code": "case_id"}))
             return pl.DataFrame() if steady is None else steady.sort("case_id").drop("case_id")
         columns: dict[str, pl.Series] = {}
-        for side in self.sides:
-            if side.cases is not None:
-                columns |= {c.name: c for c in _for_ids(side.cases, self.ids) if c.count()}
-        columns.pop("key", None)
+        known = [side.cases for side in self.sides if side.cases is not None]
+        for cases, following in zip(known, [*known[1:], None], strict=False):
+            if cases is not following:  # Runs of one golden set share their table.
+                own = _for_ids(cases.drop("key", strict=False), self.ids)
+                columns |= {c.name: c for c in own if c.count()}
         return pl.DataFrame(list(columns.values()))
 
 
@@ -110,15 +111,11 @@ def _with_text_ids(side: Trials) -> Trials:
 
 def _factorized(columns: list[pl.Series]) -> tuple[pl.Series, list[Ints]]:
     """The distinct ids, sorted, and each row's position among them."""
-    every = pl.concat(columns)
-    # A case's trials tend to stand together, so only the first of each stretch is ranked.
-    stretches = every.rle().struct.unnest()
+    # A case's trials tend to stand together, so only the first of each stretch is looked up.
+    stretches = pl.concat(columns).rle().struct.unnest()
     firsts = stretches["value"].alias("case_id")
     ids = firsts.unique().sort()
-    # Looking text up is twice as quick as ranking it.
-    is_text = ids.dtype == pl.String
-    ranks = firsts.cast(pl.Enum(ids)).to_physical() if is_text else firsts.rank("dense") - 1
-    codes = np.repeat(ranks.to_numpy().astype(np.intp), stretches["len"].to_numpy())
+    codes = np.repeat(_codes(firsts, ids), stretches["len"].to_numpy())
     return ids, np.split(codes, np.cumsum([len(c) for c in columns[:-1]], dtype=int))
 
 

@@ -110,7 +110,7 @@ def _of_scored_cases(found: Interval, measure: Measure) -> Interval:
 
 
 def _asked(measure: Measure) -> Mask:
-    return np.all([run.scores.counts + run.gaps > 0 for run in measure.runs], axis=0)
+    return np.asarray(np.all([run.scores.counts + run.gaps > 0 for run in measure.runs], axis=0))
 
 
 def levels_around(change: float, old: Scores, new: Scores, scale: Scale) -> list[float]:

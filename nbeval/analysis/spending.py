@@ -121,7 +121,9 @@ class Spend(Shown):
             title=f"This month's evals are past {self._allowance}"
             if self.alarm
             else "Spend on evals",
-            figure=f"{money(self.total)} in all",
+            figure="No known cost"
+            if unpriced and not self.total
+            else f"{money(self.total)} in all",
             tone="bad" if self.alarm else "plain",
             sections=[first_rows("By month", rows, 12)],
             notes=[f"Not counted: {count(unpriced, 'call')} with no known price."] * bool(unpriced),

@@ -37,10 +37,10 @@ def save_set(connection: Connection, name: str, version: str, cases: pl.DataFram
 
 
 def read_set(connection: Connection, set_id: int) -> pl.DataFrame:
-    columns = "case_id, input, input_json, key, tags"
-    query = f"SELECT {columns} FROM cases WHERE set_id = {set_id:d} ORDER BY position"
+    columns = "position, case_id, input, input_json, key, tags"
+    query = f"SELECT {columns} FROM cases WHERE set_id = {set_id:d}"
     table: pl.DataFrame = connection.sql(query).pl()
-    return table
+    return table.sort("position").drop("position")  # It is nearly free here, as they come in order.
 
 
 def to_cases(stored: pl.DataFrame) -> tuple[Case, ...]:
