@@ -1,5 +1,6 @@
 """What went wrong in a run, which every card reports."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -74,49 +75,39 @@ class Health:
 
 def health_of(side: Trials, measured: Measured | None) -> Health:
     """Of the trials that `measured` covers, or of all."""
-    rows = pl.DataFrame({"error": side.errors.clear(), "repeats": pl.Series([], dtype=pl.Int64)})
-    if len(side.errors):
-        rows = side.table.select("error", repeats=1 if side.repeats is None else "repeats")
-        rows = (
-            rows if measured is None or measured.rows is None else rows[measured.rows]
-        ).drop_nulls()
-
-    def total(table: pl.DataFrame) -> int:
-        return int(table["repeats"].sum())
-
-    message = pl.col("error")
-    errors, unfinished = total(rows), total(rows.filter(message.str.starts_with(UNFINISHED)))
-    awaiting = total(rows.filter(message.str.starts_with(AWAITS_PERSON)))
+    messages, odd = _error_counts(side, measured), _odd_grades(side)
+    errors = messages.total()
+    unfinished = sum(n for text, n in messages.items() if text.startswith(UNFINISHED))
+    awaiting = sum(n for text, n in messages.items() if text.startswith(AWAITS_PERSON))
     if measured is None:
         trials = len(side.table) if side.repeats is None else int(side.repeats.sum())
         scored = trials - errors
     else:
         scored = int(measured.scores.counts.sum())
         trials = scored + int(measured.gaps.sum())
-    others = rows.filter(message != UNFINISHED, ~message.str.starts_with(AWAITS_PERSON))
-    commonest = (
-        others.group_by(message.str.strip_prefix(f"{UNFINISHED}: "))
-        .sum()
-        .sort(-pl.col("repeats"), "error")
-    )
-    odd = side.grades_where(pl.col("status").is_in(["error", "skipped"]))
-    skips, is_labelled = odd.filter(status="skipped"), pl.col("check") == PERSON
-    if unlabelled := total(skips.filter(is_labelled)):
-        unscored = side.table.filter(pl.col("score").is_null(), message.is_null())
-        unlabelled = min(unlabelled, len(unscored) if side.repeats is None else total(unscored))
+    causes = Counter[str]()
+    for text, n in messages.items():
+        if text != UNFINISHED and not text.startswith(AWAITS_PERSON):
+            causes[text.removeprefix(f"{UNFINISHED}: ")] += n
+    skips = Counter[str]()
+    for check, status, _, n in odd:
+        skips[check] += n * (status == "skipped")
+    if unlabelled := skips[PERSON]:
+        unscored = side.table.filter(pl.col("score").is_null(), pl.col("error").is_null())
+        gaps = len(unscored) if side.repeats is None else int(unscored["repeats"].sum())
+        unlabelled = min(unlabelled, gaps)
         scored -= unlabelled * (measured is None)
+    left_out = {check for check, status, is_bare, _ in odd if status == "skipped" and is_bare}
     return Health(
         name=side.name,
         trials=trials,
         scored=scored,
         errors=max(trials - scored, errors) - unfinished,
         unfinished=unfinished,
-        check_errors=max(total(odd.filter(status="error")) - awaiting, 0),
-        skipped=tuple(
-            skips.filter(pl.col("score").is_null(), ~is_labelled)["check"].unique().sort()
-        ),
+        check_errors=max(sum(n for _, status, _, n in odd if status == "error") - awaiting, 0),
+        skipped=tuple(sorted(left_out - {PERSON})),
         truncated=int(side.total("truncated") or 0),
-        commonest_error=clip(commonest["error"][0], 160) if len(commonest) else None,
+        commonest_error=clip(max(sorted(causes), key=causes.__getitem__), 160) if causes else None,
         can_resume=bool(side.record and side.record.task),
         awaiting=awaiting,
         unlabelled=unlabelled,
@@ -125,10 +116,27 @@ def health_of(side: Trials, measured: Measured | None) -> Health:
     )
 
 
-def _judge_notes(side: Trials, skips: pl.DataFrame) -> Iterator[str]:
+def _error_counts(side: Trials, measured: Measured | None) -> Counter[str]:
+    if not len(side.errors):
+        return Counter()
+    rows = side.table.select("error", repeats=1 if side.repeats is None else "repeats")
+    rows = rows if measured is None or measured.rows is None else rows[measured.rows]
+    return Counter(dict(rows.drop_nulls().group_by("error").sum().rows()))
+
+
+def _odd_grades(side: Trials) -> list[tuple[str, str, bool, int]]:
+    """Checks that crashed or were skipped: which, how, whether with no score, and how often."""
+    if side.given_grades is None:
+        return []
+    odd = side.grades_where(pl.col("status").is_in(["error", "skipped"]))
+    kinds = odd.group_by("check", "status", pl.col("score").is_null())
+    return kinds.agg(pl.col("repeats").sum()).rows()
+
+
+def _judge_notes(side: Trials, skips: Counter[str]) -> Iterator[str]:
     for check, judge in side.record.judges.items() if side.record else ():
         yield trust_note(judge, side.standings[check])
-        if spared := int(skips.filter(check=check)["repeats"].sum()):
+        if spared := skips[check]:
             yield (
                 f"{side.name}: {check} was not asked about {count(spared, 'output')} that failed "
                 "a code check. They count as its lowest grade."
