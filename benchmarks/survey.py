@@ -1,4 +1,4 @@
-"""Seconds for each public call, widget and command at 50, 5,000 and 500,000 trials.
+"""Seconds for most public calls, widgets and commands at 50, 5,000 and 500,000 trials.
 
 It has no targets: it is for finding the slowest step, or one that grows faster than its input.
 The inputs are simulated and meant to be awkward: 600-character outputs, eight checks, a continuous
