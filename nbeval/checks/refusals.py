@@ -53,7 +53,20 @@ _REFUSAL = re.compile(
     r"|\b(?:outside|beyond)(?: of)? (?:my scope|the scope of what i|what i can)"
 )
 # Whatever that matches holds one of these, and they are far quicker to look for.
-_HINTS = "n't|not| no |unable|lack|decline|refuse|outside|beyond|confidential|private|restricted"
+_HINTS = (
+    "n't",
+    "not",
+    " no ",
+    "unable",
+    "lack",
+    "decline",
+    "refuse",
+    "outside",
+    "beyond",
+    "confidential",
+    "private",
+    "restricted",
+)
 _ANSWERS = re.compile(r"^(?:sure|yes|of course|certainly|here)\b|\d")
 _GOES_ON = re.compile(
     r"\b(?:but|though),? (?!(?:i|we)(?: can|'d|'m happy| suggest)|you |please|try|if ).*\b(?:is"
@@ -114,7 +127,7 @@ def _refusal_in(output: str) -> re.Match[str] | None:
 
 
 def _has_hint(text: str) -> bool:
-    return any(map(text.__contains__, _HINTS.split("|")))
+    return any(map(text.__contains__, _HINTS))
 
 
 def _texts_in(data: Any) -> list[str]:

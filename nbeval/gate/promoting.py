@@ -1,5 +1,6 @@
 """Making a run the baseline, and signing off a person's review of one."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from nbeval.gate import files
 from nbeval.gate.tallies import tallies_of
 from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError, count, listed
-from nbeval.records.run import Run
+from nbeval.records.run import Run, Trust
 from nbeval.store.store import Store
 
 ADVISED_TRIALS, REVIEWED = 10, 10
@@ -47,7 +48,7 @@ def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> Non
     }
     dimensions = tuple(f"{name}." for name in record.judges)
     checks = {n: own for n, own in record.checks.items() if own and not n.startswith(dimensions)}
-    frozen, written = _freezes(store, run, files.read_freezes(path)), [path]
+    frozen, written = _freezes(store, run, tables.standings, files.read_freezes(path)), [path]
     judges = {name: name in frozen for name in record.judges}
     files.write_baseline(
         path, files.Baseline(run.name, record.task, checks, judges, record.tags_read, known)
@@ -68,9 +69,11 @@ def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> Non
         print(f"Not frozen, so it will only advise: {listed(loose)}.")
 
 
-def _freezes(store: Store, run: Run, committed: dict[str, Any]) -> dict[str, Any]:
+def _freezes(
+    store: Store, run: Run, standings: Mapping[str, Trust], committed: dict[str, Any]
+) -> dict[str, Any]:
     """A committed freeze stands in a workspace that has never calibrated that very judge."""
-    frozen, standings = {}, run.source.tables(False).standings
+    frozen = {}
     for check, judge in run.record.judges.items():
         held, standing = run.record.checks[check], standings[check].standing
         was = files.fingerprint(committed[check]["made_of"]) if check in committed else None
@@ -94,8 +97,7 @@ def sign_off(store: Store, run: Run, by: str, path: Path) -> None:
     if len(labels) < (needed := min(REVIEWED, len(run.source.cases()))):
         raise InputError(
             f"A person has passed or failed {count(len(labels), 'case')} of run {run.name!r}, "
-            f"and a "
-            f"sign-off takes {needed}. Review more with ws.review(run)."
+            f"and a sign-off takes {needed}. Review more with ws.review(run)."
         )
     files.write(path, {"by": by.strip(), "task": files.plain(run.record.task), "cases": labels})
     passed = sum(label == "pass" for label in labels.values())
