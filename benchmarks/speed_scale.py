@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
 from timing import report, side_by_side, within
 
@@ -66,7 +67,19 @@ def a_million_trials(folder, cases, trials):
     with ProcessPoolExecutor(2, fresh, max_tasks_per_child=1) as pool:
         peak = max(pool.submit(peak_megabytes, path, n, cases, trials).result() for n in "ab")
     yield report(f"memory of a run, {label}", f"{peak:8.0f} MB (under 1,000)", peak < 1000)
+    yield comparing(path, label)
 
+
+def continuous_scores(folder, cases, trials):
+    """No two trials are alike, so none can be counted together."""
+    ws, rng = nb.Workspace(path := folder / "continuous.duckdb"), np.random.default_rng(0)
+    ids = np.tile([f"case-{i}" for i in range(cases)], trials)
+    for name in "ab":
+        ws.load_run(pl.DataFrame({"case_id": ids, "score": rng.random(ids.size)}), name=name)
+    return comparing(path, f"{cases:,} x {trials:,}, continuous")
+
+
+def comparing(path, label):
     def ours():
         ws = nb.Workspace(path)  # A new one, so that nothing is remembered from the last round.
         repr(nb.compare(ws["a"], ws["b"]))
@@ -75,8 +88,8 @@ def a_million_trials(folder, cases, trials):
         with duckdb.connect(path, read_only=True) as connection:
             connection.sql(PER_CASE).pl()
 
-    mine, theirs = side_by_side(ours, bare, rounds=9)
-    yield within(f"compare stored runs, {label}", mine, "GROUP BY", theirs, 3)
+    mine, theirs = side_by_side(ours, bare, rounds=15)
+    return within(f"compare, {label}", mine, "GROUP BY", theirs, 3)
 
 
 def main():
@@ -84,6 +97,7 @@ def main():
         met = list(slow_calls(Path(folder)))
         for shape in SHAPES:
             met += a_million_trials(Path(folder), *shape)
+        met.append(continuous_scores(Path(folder), *SHAPES[1]))
     return all(met)
 
 

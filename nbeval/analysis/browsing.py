@@ -305,10 +305,10 @@ def _with_texts(side: Trials, trials: pl.DataFrame) -> list[tuple[View, list[Vie
     """Each trial with its output and its grades, which a stored run reads only now."""
     if side.run is None:
         return [(row, []) for row in trials.to_dicts()]
-    stored, grades = side.run.source.texts(trials["case_id"].unique().to_list())
-    by_key = {(row["case_id"], row["trial"]): row for row in stored.to_dicts()}
+    stored = side.run.source.of_cases(trials["case_id"].unique().to_list())
+    by_key = {(row["case_id"], row["trial"]): row for row in stored.trials.to_dicts()}
     graded: dict[object, list[View]] = {}
-    for grade in grades.to_dicts():
+    for grade in stored.grades.to_dicts():
         graded.setdefault((grade["case_id"], grade["trial"]), []).append(grade)
     keys = trials.select("case_id", "trial").rows()
     return [(by_key.get(key, {"error": UNFINISHED}), graded.get(key, [])) for key in keys]

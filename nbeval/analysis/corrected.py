@@ -121,7 +121,7 @@ def _labels_of(side: Trials, human: str | Labels) -> tuple[Floats, list[str]]:
     if any(label.dimension for label in current):
         raise InputError(f"The labels {human.name!r} have several dimensions. Load just one.")
     keys = ["case_id", "trial"]
-    outputs = side.run.source.tables(True).trials.select(*keys, "output")
+    outputs = side.run.source.whole().trials.select(*keys, "output")
     given = pl.DataFrame(
         [
             (own.item.case_id, own.item.trial, own.item.output, human.rank(own.value))

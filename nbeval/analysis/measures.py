@@ -15,7 +15,7 @@ from nbeval.records.errors import InputError, listed, require_choice, suggest
 from nbeval.records.grade import grade_value, is_check_error, scored
 from nbeval.records.output import USAGE
 from nbeval.stats.scale import Scale, scale_of
-from nbeval.stats.scores import Floats, Ints, Scores, group_scores
+from nbeval.stats.scores import Floats, Ints, Mask, Scores, group_scores
 from nbeval.views.units import RATE, Unit, unit_for
 
 Better: TypeAlias = Literal["higher", "lower"]
@@ -222,12 +222,13 @@ def _from_column(
         # What a call cost is known, whatever became of its checks.
         is_known = pl.col("error").is_null() | (is_check_error() & (name in USAGE))
         values = np.where(table.select(is_known).to_series().to_numpy(), values, np.nan)
-    return _some(side, codes, values, n_cases, np.flatnonzero(codes >= 0))
+    return _some(side, codes, values, n_cases, codes >= 0)
 
 
-def _some(side: Trials, codes: Ints, values: Floats, n_cases: int, rows: Ints) -> Measured:
-    if rows.size == codes.size:
+def _some(side: Trials, codes: Ints, values: Floats, n_cases: int, wanted: Mask) -> Measured:
+    if wanted.all():
         return Measured(codes, values, n_cases, None, side.repeats)
+    rows = np.flatnonzero(wanted)
     repeats = None if side.repeats is None else side.repeats[rows]
     return Measured(codes[rows], values[rows], n_cases, rows, repeats)
 
@@ -261,9 +262,8 @@ def _from_check(
         never_graded = never_graded & np.isin(codes, asked)
     counts = found["status"].ne_missing("skipped") | found["value"].is_not_null()
     graded = (found["graded"].is_not_null() & counts).to_numpy()
-    rows = np.flatnonzero((graded | never_graded) & (codes >= 0))
     values = found["value"].cast(pl.Float64).to_numpy()
-    return _some(side, codes, values, len(pairing.ids), rows)
+    return _some(side, codes, values, len(pairing.ids), (graded | never_graded) & (codes >= 0))
 
 
 def _errors_as_worst(found: Measure, sides: Sequence[Trials]) -> Measure:

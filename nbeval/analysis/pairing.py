@@ -37,11 +37,11 @@ class Pairing:
             steady = case_columns(self.members.drop("case_id").rename({"code": "case_id"}))
             return pl.DataFrame() if steady is None else steady.sort("case_id").drop("case_id")
         columns: dict[str, pl.Series] = {}
-        known = [side.cases for side in self.sides if side.cases is not None]
-        for cases, following in zip(known, [*known[1:], None], strict=False):
-            if cases is not following:  # Runs of one golden set share their table.
-                own = _for_ids(cases.drop("key", strict=False), self.ids)
-                columns |= {c.name: c for c in own if c.count()}
+        # Runs of one golden set share their table.
+        known = {id(side.cases): side.cases for side in self.sides if side.cases is not None}
+        for cases in known.values():
+            own = _for_ids(cases.drop("key", strict=False), self.ids)
+            columns |= {c.name: c for c in own if c.count()}
         return pl.DataFrame(list(columns.values()))
 
 
@@ -70,13 +70,13 @@ def _paired(sides: Sequence[Trials]) -> Pairing:
     kinds = {side.table["case_id"].dtype for side in sides}
     if len(kinds) > 1 or not all(kind == pl.String or kind.is_integer() for kind in kinds):
         sides = [_with_text_ids(side) for side in sides]
-    ids, codes = _factorized([side.table["case_id"] for side in sides])
+    ids, codes = _case_codes(sides)
     for side, own in zip(sides, codes, strict=True):
         if side.run is None and "trial" in side.table.columns:
             _refuse_repeats(side, own)
     present = np.array([np.bincount(own, minlength=len(ids)) > 0 for own in codes])
     shared: Mask = np.logical_and.reduce(present)
-    reasons = {"added": ~shared & ~present[0], "removed": ~shared & present[0]}
+    reasons = {"added": present.any(axis=0) & ~present[0], "removed": ~shared & present[0]}
     first, *others = [set(side.record.tags_read if side.record else ()) for side in sides]
     keys = ["key", *first.intersection(*others)]
     for columns, reason in ((["input"], "input changed"), (keys, "answer key changed")):
@@ -89,7 +89,7 @@ def _paired(sides: Sequence[Trials]) -> Pairing:
     }
     if not shared.any():
         raise _nothing_shared(sides, left_out)
-    if left_out:
+    if not shared.all():
         renumbered = np.where(shared, np.cumsum(shared) - 1, -1)
         ids, codes = ids.filter(shared), [renumbered[own] for own in codes]
     return Pairing(sides, ids, codes, left_out)
@@ -107,6 +107,24 @@ def _with_text_ids(side: Trials) -> Trials:
     ids = id_column(side.table["case_id"])
     refuse_first(ids, ids.is_null(), side.origin, "is empty. Fill it in, or drop the row")
     return replace(side, table=side.table.with_columns(ids))
+
+
+def _case_codes(sides: Sequence[Trials]) -> tuple[pl.Series, list[Ints]]:
+    """Every id that any side knows, sorted, and each row's position among them."""
+    listed_ids = [s.positions[0] if s.positions else s.table["case_id"] for s in sides]
+    first = listed_ids[0]
+    codes: list[Ints]
+    if all(side.positions for side in sides) and all(map(first.equals, listed_ids)):
+        order = first.arg_sort()  # Runs of one golden set need no lookup.
+        places = np.empty(len(first), np.intp)
+        places[order.to_numpy()] = np.arange(len(first))
+        ids, codes = first.gather(order), [places] * len(sides)
+    else:
+        ids, codes = _factorized(listed_ids)
+    return ids, [
+        own.take(side.positions[1].to_numpy()) if side.positions else own
+        for side, own in zip(sides, codes, strict=True)
+    ]
 
 
 def _factorized(columns: list[pl.Series]) -> tuple[pl.Series, list[Ints]]:

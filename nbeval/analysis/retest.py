@@ -98,8 +98,8 @@ def nothing_to_retest(frames: FrameKind) -> Retest:
 def retest_result(change: Comparison, baseline: Run | None, candidate: Run) -> Retest:
     """Judge fresh runs of the dropped cases. With no fresh baseline, the stored one stands in."""
     first = change._findings.cases
-    old = first.pairing.sides[0] if baseline is None else trials_of(baseline, "", "case_id")
-    pairing = pair([old, trials_of(candidate, "", "case_id")])
+    old = first.pairing.sides[0] if baseline is None else trials_of(baseline)
+    pairing = pair([old, trials_of(candidate)])
     measured = measure(pairing, change.score, change.better, first.measure.errors)
     alpha = 1 - change.rerun.level
     fresh = case_changes(pairing, measured, alpha)

@@ -23,7 +23,7 @@ from nbeval.views.units import RATE, duration, judges_bill, money, unit_for
 
 
 def run_card(run: Run) -> Card:
-    return _card_of(run, trials_of(run, run.name, "case_id"))
+    return _card_of(run, trials_of(run))
 
 
 def _card_of(run: Run, side: Trials) -> Card:
@@ -62,7 +62,7 @@ def _card_of(run: Run, side: Trials) -> Card:
 def explore_run(run: Run) -> Any:
     from nbeval.views.explorer import Explorer
 
-    side = trials_of(run, run.name, "case_id")
+    side = trials_of(run)
     pairing = pair([side])
     measured = measure(pairing, "score", None) if side.table["score"].count() else None
     return Explorer(run_browser(pairing, measured), _card_of(run, side))

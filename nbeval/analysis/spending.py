@@ -61,7 +61,7 @@ def forecast_of(
     totals: dict[str, float | None] = {"cost": None, "seconds": None}
     judged, longest = {}, 0.0
     if like:
-        table = like.source.tables(False).trials
+        table = like.source.lean().trials
         judged, means = spent_on(table), table.group_by("case_id").agg(pl.mean(*totals))
         means = pl.DataFrame({"case_id": case_ids}).join(means, "case_id", how="left")
         for name in (name for name in totals if table[name].count()):

@@ -34,6 +34,7 @@ class Trials:
     golden: pl.DataFrame | None = None
     run: Run | None = field(default=None, repr=False)
     standings: Mapping[str, Trust] = field(default_factory=dict)
+    positions: tuple[pl.Series, pl.Series] | None = None  # As `RunTables` has them.
 
     @property
     def record(self) -> RunRecord | None:
@@ -97,9 +98,7 @@ class Trials:
         )
 
     def judge_of(self, check: str) -> Mapping[str, Any] | None:
-        """The judge that gave the grades of this name, as a whole or on one dimension."""
-        judges = self.record.judges if self.record else {}
-        return next((j for own, j in judges.items() if f"{check}.".startswith(f"{own}.")), None)
+        return self.record.judge_of(check) if self.record else None
 
     def total(self, column: str) -> float | None:
         """The sum of a column of numbers, or None if it is absent or empty."""
@@ -111,14 +110,15 @@ class Trials:
         return float(values.sum()) if values.count() else None
 
 
-def trials_of(source: RunOrTable, name: str, case: str, *, tally: bool = False) -> Trials:
+def trials_of(
+    source: RunOrTable, name: str = "run", case: str = "case_id", *, tally: bool = False
+) -> Trials:
     """`name` and `case` are for a table. A run has its own name, and is grouped once paired.
 
     With `tally`, a run may leave out its times and costs, and count like trials in one row.
     """
     if isinstance(source, Run):
-        record = source.record
-        return _from_run(source, tally and record.set_id is not None and not record.extras)
+        return _from_run(source, tally)
     if (kind := frame_kind(source)) is None:
         advice = "Get a run by name with ws[name], or load a file with ws.load_run."
         raise InputError(
@@ -143,25 +143,26 @@ def case_columns(trials: pl.DataFrame) -> pl.DataFrame | None:
 
 
 def _from_run(run: Run, tally: bool) -> Trials:
-    tables = run.source.tallies() if tally else run.source.tables(False)
+    tables = run.source.tallies() if tally else run.source.lean()
     table, planned = tables.trials, run.record.trials_per_case
-    repeats = pl.col("repeats") if "outcome" in tables.grades.columns else pl.repeat(1, pl.len())
+    is_tallied, positions = "outcome" in tables.grades.columns, tables.positions
     if table["pending"].count():
         error = pl.when(pl.col("pending").is_null()).then("error")
         table = table.with_columns(error=error.otherwise(pl.format(f"{UNFINISHED}: {{}}", "error")))
-    if planned and tables.cases is not None:
-        is_full = run.record.task is not None and table.select(
-            repeats.sum()
-        ).item() == planned * len(tables.cases)
-        if not is_full:
-            made = table.select("case_id", count=repeats).group_by("case_id").sum()
-            table = pl.concat([table, _unmade(made, tables.cases, planned)], how="diagonal")
-            table = (
-                table.with_columns(repeats.fill_null(1))
-                if "outcome" in tables.grades.columns
-                else table
-            )
-    return Trials(run.name, run.frames, table, tables.grades, tables.cases, run, tables.standings)
+    made = table["repeats"].sum() if is_tallied else table.height
+    # A loaded run may have more trials of one case, and none of another.
+    if (
+        planned
+        and tables.cases is not None
+        and not (run.record.task and made == planned * len(tables.cases))
+    ):
+        counts = table.group_by("case_id").agg(count=pl.sum("repeats") if is_tallied else pl.len())
+        if len(unmade := _unmade(counts, tables.cases, planned)):
+            unmade = unmade.with_columns(repeats=pl.lit(1, pl.Int64)) if is_tallied else unmade
+            table, positions = pl.concat([table, unmade], how="diagonal"), None
+    return Trials(
+        run.name, run.frames, table, tables.grades, tables.cases, run, tables.standings, positions
+    )
 
 
 def _unmade(counts: pl.DataFrame, cases: pl.DataFrame, planned: int) -> pl.DataFrame:

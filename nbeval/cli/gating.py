@@ -68,7 +68,7 @@ def run(
     print(made)
     if export:
         ws.export(made, export)
-    trials_made = made.source.tables(False).trials["pending"].null_count()
+    trials_made = made.source.lean().trials["pending"].null_count()
     raise typer.Exit(trials_made < len(golden.working()) * (made.record.trials_per_case or 0))
 
 

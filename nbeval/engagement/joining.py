@@ -35,7 +35,7 @@ def engagement_of(store: Store, run: Run | None, at_days: float, frames: FrameKi
             "export with ws.record_engagement(...), or note a post with ws.mark_published(...)."
         )
     wanted = set(trials["run_id"])
-    runs = [(own, store.tables(own, False)) for own in store.every_run() if own.run_id in wanted]
+    runs = [(own, store.source_of(own).lean()) for own in store.every_run() if own.run_id in wanted]
     scored = scores_of(runs, trials.select(*POST, "post"))
     posts = _with_labels(store, _with_texts(store, posts, runs))
     observed, published = pl.col("observed_at"), pl.col("published_at")
@@ -80,7 +80,8 @@ def _with_texts(
     for record, tables in runs:
         if (own := posts.filter(run_id=record.run_id)).is_empty():
             continue
-        trials = store.texts(record, own["case_id"].unique().to_list() if len(own) < 500 else [])[0]
+        few = own["case_id"].unique().to_list() if len(own) < 500 else []
+        trials = store.source_of(record).of_cases(few).trials
         tags = [name for name, kind in record.extras.items() if kind == "text"]
         own = own.join(
             trials["case_id", "trial", "output", *(t for t in tags if t not in own)], POST[1:]

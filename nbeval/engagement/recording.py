@@ -99,7 +99,7 @@ def mark_published(
 ) -> None:
     if trial is not None:
         require_whole("trial", trial, 0)
-    ids = run.source.tables(False).trials["case_id"].unique().sort()
+    ids = run.source.lean().trials["case_id"].unique().sort()
     if case_id is None and len(ids) > 1:
         raise InputError(
             f"Run {run.name!r} has several cases. Say which was published: {listed(ids)}."

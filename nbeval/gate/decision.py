@@ -12,13 +12,12 @@ from nbeval.records.case import Case
 from nbeval.records.errors import clip
 from nbeval.stats.drops import Counts
 from nbeval.stats.groups import group_changes, holm
-from nbeval.stats.scale import Scale
+from nbeval.stats.scale import PASS_FAIL_SCALE
 from nbeval.stats.scores import Ints, Scores
 from nbeval.views.units import RATE
 
 # Most goes to single cases, since a broad fall soon shows in some of them too.
 CASES_ALPHA, WHOLE_ALPHA, CHECKS_ALPHA, SLICES_ALPHA = 0.03, 0.01, 0.005, 0.005
-_PASS_FAIL = Scale(0.0, 1.0, True, 1.0, 1.0)
 _MAX_SLICES_A_TAG = 30
 _NOT_SLICES = ("added", "note", "notes", "known_failure", "smoke", "held_out")
 
@@ -83,7 +82,7 @@ def _changes(counts: Counts, groups: Mapping[str, Sequence[int]]) -> list[tuple[
     members = np.concatenate([np.array(own) for own in groups.values()])
     group_of = np.repeat(np.arange(len(groups)), [len(own) for own in groups.values()])
     old, new = _scores(counts.old_passes, counts.old_trials), _scores(counts.passes, counts.trials)
-    found = group_changes(old, new, _PASS_FAIL, (members, group_of))
+    found = group_changes(old, new, PASS_FAIL_SCALE, (members, group_of))
     return [
         (name, f"{RATE.value(before)} -> {RATE.value(after)}", p / 2 if after < before else 1.0)
         for name, before, after, p in zip(

@@ -23,7 +23,7 @@ def task_changes(old: Fingerprint, new: Fingerprint) -> list[str]:
 
 def advice(run: Run, advising: Sequence[str]) -> Iterator[str]:
     for name in advising:
-        statuses = run.source.tables(False).grades.filter(check=name)["status"]
+        statuses = run.source.lean().grades.filter(check=name)["status"]
         failed = f"; it failed {count(int((statuses == 'fail').sum()), 'output')}"
         yield f"Judge {name!r} is not frozen, so it only advises{failed * bool(statuses.count())}."
 

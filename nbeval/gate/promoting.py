@@ -17,7 +17,7 @@ ADVISED_TRIALS, REVIEWED = 10, 10
 def promote(store: Store, run: Run, path: Path, golden: GoldenSet | None) -> None:
     """`golden` is the set as its file has it now, if it has one."""
     record, cases = run.record, run.source.cases()
-    tables = run.source.tables(False)
+    tables = run.source.lean()
     if record.race:
         raise InputError("A race spreads its trials unevenly. Promote a run of ws.run(trials=10).")
     tallies = tallies_of(run) if cases else {}

@@ -257,9 +257,7 @@ def _retest(
     """Add trials to each dropped case until it is blamed or cleared. Gives those left undecided."""
     made, size = run.record.trials_per_case or 1, FIRST_ROUND
     while waiting and made < planned:
-        if (limits.meter and limits.meter.stop) or run.source.tables(False).trials[
-            "pending"
-        ].count():
+        if (limits.meter and limits.meter.stop) or run.source.lean().trials["pending"].count():
             return {own.case.id for own in waiting}  # Out of budget, or the provider is down.
         trials, cases = (
             min(size, planned - made),

@@ -35,7 +35,7 @@ class Tally:
 
 def tallies_of(run: Run, ignored: Collection[str] = ()) -> dict[str, Tally]:
     """Only checks that pass or fail a trial count. One that was never made counts as an error."""
-    tables, record = run.source.tables(True), run.record
+    tables, record = run.source.whole(), run.record
     scoring = tuple(f"{name}." for name in record.judges)
     left_out = {
         *ignored,

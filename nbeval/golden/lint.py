@@ -19,7 +19,7 @@ from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import count
 from nbeval.records.values import to_text
 from nbeval.stats.power import Outlook
-from nbeval.stats.scale import Scale
+from nbeval.stats.scale import PASS_FAIL_SCALE
 from nbeval.views.units import RATE
 
 SIZES = (40, 150)
@@ -192,7 +192,7 @@ def _reach(cases: int, history: pl.DataFrame) -> str:
         float((rate * (1 - rate) * trials / (trials - 1)).mean()) if rate.size else _USUAL_VARIANCE
     )
     outlook, n = (
-        Outlook(within=2 * variance, between=None, scale=Scale(0, 1, True, 1, 1), level=0.95),
+        Outlook(within=2 * variance, between=None, scale=PASS_FAIL_SCALE, level=0.95),
         max(cases, 2),
     )
     shown = (

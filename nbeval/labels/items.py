@@ -120,17 +120,13 @@ def id_for(output: str | None, given: Any) -> str:
 
 def items_of(run: Run, case_ids: Sequence[str] = ()) -> list[Item]:
     """A run's outputs, each with its case and what the code checks found. Ids are case#trial."""
-    if case_ids:
-        trials, grades = run.source.texts(case_ids)
-    else:
-        tables = run.source.tables(True)
-        trials, grades = tables.trials, tables.grades
-    judged = tuple(f"{name}." for name in run.record.judges)
+    tables = run.source.of_cases(case_ids) if case_ids else run.source.whole()
+    judged = {name for name in tables.grades["check"].unique() if run.record.judge_of(name)}
     results = defaultdict(list)
-    for case_id, trial, *result in grades.iter_rows():
-        if not f"{result[0]}.".startswith(judged):
+    for case_id, trial, *result in tables.grades.iter_rows():
+        if result[0] not in judged:
             results[case_id, trial].append(result)
-    answered = trials.filter(pl.col("output").is_not_null())
+    answered = tables.trials.filter(pl.col("output").is_not_null())
     wanted = set(answered["case_id"])
     cases = {case.id: item_for(case) for case in run.source.cases() if case.id in wanted}
     items = []

@@ -121,7 +121,7 @@ def _from_runs(runs: Sequence[Run], size: int, rng: random.Random) -> list[Item]
 
 
 def _case_order(run: Run, rng: random.Random) -> list[str]:
-    ids = run.source.tables(False).trials["case_id"].unique().sort().to_list()
+    ids = run.source.lean().trials["case_id"].unique().sort().to_list()
     rng.shuffle(ids)
     return ids
 
@@ -145,7 +145,7 @@ def _spread(cases: list[list[Item]], seed: float) -> list[Item]:
 
 
 def _pairs(runs: Sequence[Run], size: int, rng: random.Random) -> list[list[Item]]:
-    ids = pair([trials_of(run, run.name, "case_id") for run in runs]).ids.to_list()
+    ids = pair([trials_of(run) for run in runs]).ids.to_list()
     rng.shuffle(ids)
     shown: list[list[Item]] = []
     for start in range(0, len(ids), 200):
@@ -183,7 +183,7 @@ def _restricted(store: Store, book: Book, runs: Sequence[Run]) -> Docket:
     places: dict[str, list[tuple[Run, Item]]] = defaultdict(list)
     is_held = reason.starts_with(AWAITS_PERSON) | reason.starts_with(BY_PERSON)
     for run in runs:
-        held = run.source.tables(True).grades.filter(is_held)
+        held = run.source.whole().grades.filter(is_held)
         wanted = set(held["case_id", "trial"].rows())
         for item in items_of(run, held["case_id"].unique().to_list()) if wanted else ():
             if (item.case_id, item.trial) in wanted:
@@ -194,9 +194,8 @@ def _restricted(store: Store, book: Book, runs: Sequence[Run]) -> Docket:
     def decide(label: Label) -> None:
         decision = by_person(label.value, label.reason)._asdict()
         for run, item in places[label.item.content]:
-            trials, grades = (
-                t.filter(trial=item.trial) for t in run.source.texts([item.case_id or ""])
-            )
+            own = run.source.of_cases([item.case_id or ""])
+            trials, grades = (t.filter(trial=item.trial) for t in (own.trials, own.grades))
             grades = grades.with_columns(
                 pl.when(is_held).then(pl.lit(value)).otherwise(name).alias(name)
                 for name, value in decision.items()

@@ -10,6 +10,7 @@ import polars as pl
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skipped"]
 
+TRIAL_KEYS = ["case_id", "trial"]
 GRADE_SCHEMA = pl.Schema(
     {
         "case_id": pl.String(),

@@ -1,7 +1,7 @@
 """A run: what was recorded about it, and its tables."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -37,6 +37,16 @@ TRIAL_SCHEMA = pl.Schema(
 )
 
 
+# The types that a user's own column may have.
+EXTRA_TYPES = {
+    "bool": pl.Boolean(),
+    "int": pl.Int64(),
+    "float": pl.Float64(),
+    "text": pl.String(),
+    "texts": pl.List(pl.String),
+}
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
     """Everything about a run but its trials."""
@@ -70,6 +80,26 @@ class RunRecord:
     # The name and type of each further column that a loaded run brought along.
     extras: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def can_be_tallied(self) -> bool:
+        return self.set_id is not None and not self.extras
+
+    def judge_of(self, grade: str) -> Mapping[str, Any] | None:
+        """The judge that gave the grades of this name, as a whole or on one dimension."""
+        judges = self.judges.items()
+        return next((judge for name, judge in judges if f"{grade}.".startswith(f"{name}.")), None)
+
+    def is_dimension(self, grade: str) -> bool:
+        return grade not in self.judges and self.judge_of(grade) is not None
+
+
+def record_from(stored: Mapping[str, Any]) -> RunRecord:
+    """A record from its fields, with the fingerprints as JSON holds them."""
+    task = stored["task"] and Fingerprint(**stored["task"])
+    checks = {name: own and Fingerprint(**own) for name, own in stored["checks"].items()}
+    given = {own.name: stored[own.name] for own in fields(RunRecord)}
+    return replace(RunRecord(**given), task=task, checks=checks)
+
 
 @dataclass(frozen=True)
 class Trust:
@@ -83,16 +113,21 @@ class RunTables:
     trials: pl.DataFrame
     grades: pl.DataFrame
     # `case_id`, `input`, `key` and a column for each tag. None for a run with no golden set.
-    cases: pl.DataFrame | None
+    cases: pl.DataFrame | None = None
     # How far each of its judges is trusted today, by the check's name.
     standings: Mapping[str, Trust] = field(default_factory=dict)
+    # Of lean tables: distinct case ids, and the position among them of each trial's.
+    positions: tuple[pl.Series, pl.Series] | None = None
 
 
 class RunSource(Protocol):
     """Where a run's tables are read from, when they are asked for."""
 
-    def tables(self, outputs: bool) -> RunTables:
-        """With `outputs`, whole and in golden-set order; without, as lean as an analysis needs."""
+    def whole(self) -> RunTables:
+        """Everything, in golden-set order."""
+
+    def lean(self) -> RunTables:
+        """Without outputs and reasons, in any order."""
 
     def tallies(self) -> RunTables:
         """Lean tables in which one row stands for all of a case's trials that came out alike.
@@ -101,7 +136,7 @@ class RunSource(Protocol):
         the first 62. Grades go by `outcome`. Where few are alike, these are the plain tables.
         """
 
-    def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def of_cases(self, case_ids: Sequence[str]) -> RunTables:
         """The whole trials and grades of a few cases."""
 
     def cases(self) -> Sequence[Case]:
@@ -137,12 +172,12 @@ class Run(Shown):
     @property
     def trials(self) -> Frame:
         """A row for each finished trial, in golden-set order."""
-        return to_frame(self.source.tables(True).trials.drop("pending", "judged"), self.frames)
+        return to_frame(self.source.whole().trials.drop("pending", "judged"), self.frames)
 
     @property
     def grades(self) -> Frame:
         """A row for each check of each trial; with judges, also each raw `reply`."""
-        tables = self.source.tables(True)
+        tables = self.source.whole()
         return to_frame(with_replies(tables.grades, tables.trials), self.frames)
 
     def explore(self) -> Any:

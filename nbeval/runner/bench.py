@@ -130,7 +130,7 @@ def prefer(
             f"{judge.name} grades one output at a time. Use it in checks= and nb.compare the "
             "runs, or make a judge with nb.judges.pairwise."
         )
-    pairing = pair([trials_of(run, run.name, "case_id") for run in runs])
+    pairing = pair([trials_of(run) for run in runs])
     sides = [_by_case(run, trials) for run in runs]
     seat.admit(_authors([item for side in sides for own in side.values() for item in own if item]))
     apart = {name for run in runs for name in run.record.apart}
@@ -190,7 +190,7 @@ def _by_case(run: Run, most: int) -> dict[str, list[Item | None]]:
     """Each case's first trials in order, with None for one that gave no output."""
     items = {(item.case_id, item.trial): item for item in items_of(run)}
     found: dict[str, list[Item | None]] = {}
-    for case_id, trial in sorted(run.source.tables(False).trials["case_id", "trial"].rows()):
+    for case_id, trial in sorted(run.source.lean().trials["case_id", "trial"].rows()):
         found.setdefault(case_id, []).append(items.get((case_id, trial)))
     return {case_id: own[:most] for case_id, own in found.items()}
 

@@ -17,10 +17,9 @@ from nbeval.formats.writing import write_whole
 from nbeval.golden.reading import golden_set
 from nbeval.records.case import cases_table
 from nbeval.records.errors import InputError, clip, listed
-from nbeval.records.fingerprint import Fingerprint
 from nbeval.records.frames import FrameKind
 from nbeval.records.grade import GRADE_SCHEMA
-from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord
+from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord, record_from
 from nbeval.records.values import digest, to_json
 from nbeval.store.cases import to_cases
 from nbeval.store.store import Store
@@ -32,7 +31,7 @@ _CASE, _GRADES = "(case)", "(grades)"
 
 def export(run: Run, url: str | os.PathLike[str], options: Mapping[str, Any] | None) -> None:
     """A row for each trial, holding its case and its grades. The run's record is in the footer."""
-    tables = run.source.tables(True)
+    tables = run.source.whole()
     grades = tables.grades.group_by(_KEYS).agg(pl.struct(pl.exclude(_KEYS)).alias(_GRADES))
     cases = cases_table(run.source.cases()).with_row_index("position")
     cases = cases.select("case_id", pl.struct(pl.exclude("case_id")).alias(_CASE))
@@ -134,11 +133,7 @@ def _read(url: Any, options: Mapping[str, Any] | None) -> Iterator[tuple[RunReco
         if footer["format"] > FORMAT:
             raise InputError(f"{own} was exported by a newer nbeval. Upgrade to load it.")
         run = footer["run"]
-        run["task"] = run["task"] and Fingerprint(**run["task"])
-        run["checks"] = {
-            check: held and Fingerprint(**held) for check, held in run["checks"].items()
-        }
-        yield RunRecord(**run | {"created_at": datetime.fromisoformat(run["created_at"])}), table
+        yield record_from(run | {"created_at": datetime.fromisoformat(run["created_at"])}), table
 
 
 def _require_alike(first: RunRecord, other: RunRecord) -> None:

@@ -68,7 +68,7 @@ def hear(
     finally:
         seat.note_drift()
     first = first or record.run_id
-    faults = store.tables(record, False).trials["error"].drop_nulls()
+    faults = store.source_of(record).whole().trials["error"].drop_nulls()
     fault = engine.outage or (faults[0] if len(faults) else None)
     return Hearing(Answers(answers_of(store, first) | known, fault), first)
 
@@ -78,7 +78,8 @@ def answers_of(store: Store, run_id: int) -> dict[tuple[str, int], Answer]:
     return {
         (key, turn): Answer(**orjson.loads(text))
         for record in records
-        for key, turn, text in store.tables(record, True)
+        for key, turn, text in store.source_of(record)
+        .whole()
         .trials.select("case_id", "trial", "output")
         .drop_nulls()
         .iter_rows()

@@ -119,7 +119,7 @@ def race(store: Store, session: Session, course: Course, resume: bool) -> list[R
             engine.run(iter(_left_to_do(store, course, records, cases)), journals, None)
             for journal in journals:
                 journal.flush()
-            pairing = pair([trials_of(side, side.name, "case_id") for side in sides])
+            pairing = pair([trials_of(side) for side in sides])
             if any(side.table["pending"].count() for side in pairing.sides[-len(records) :]):
                 return sides
             so_far = measure(pairing, course.score, "higher", course.errors)
@@ -230,7 +230,7 @@ def _left_to_do(
 ) -> list[Job]:
     jobs = []
     for side, record in enumerate(records):
-        trials = store.tables(record, True).trials
+        trials = store.source_of(record).whole().trials
         if meter := course.setups[0].limits.meter:
             runs.count_earlier(meter, trials)
         jobs += [job._replace(side=side) for job in runs.jobs_left(cases, 0, trials, calls=True)[0]]
@@ -240,7 +240,7 @@ def _left_to_do(
 def _stored_scores(course: Course, cases: Sequence[Case]) -> Scores | None:
     if (run := course.stored) is None:
         return None
-    setup, side = course.setups[0], trials_of(run, run.name, "case_id")
+    setup, side = course.setups[0], trials_of(run)
     refuse_raced([side])
     if run.record.graded_version != setup.golden.graded_version or runs.changed_checks(
         run.record, setup

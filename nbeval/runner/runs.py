@@ -94,7 +94,9 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
     """Make the calls and grades that `record` still lacks."""
     records, is_called = [record], setup.recipe.task is not None
     with running(store, [setup], records) as engine, store.journal(record) as journal:
-        stored = pl.DataFrame(schema=TRIAL_SCHEMA) if is_new else store.tables(record, True).trials
+        stored = (
+            pl.DataFrame(schema=TRIAL_SCHEMA) if is_new else store.source_of(record).whole().trials
+        )
         per_case = (record.trials_per_case or 0) if is_called else 0
         jobs, total = jobs_left(setup.golden.items, per_case, stored, calls=is_called)
         if (meter := setup.limits.meter) and is_called and not is_new:

@@ -25,7 +25,7 @@ from nbeval.runner import runs, stored
 from nbeval.runner.provenance import Provenance, Recipe
 from nbeval.runner.runs import Setup
 from nbeval.runner.task import Limits, wants_trial
-from nbeval.store.store import Store, StoredRun
+from nbeval.store.store import Store
 
 
 class Session:
@@ -110,7 +110,7 @@ class Session:
         if golden is None:
             golden = self._golden_of(old)
         elif require_golden(golden).working() is not golden:
-            golden = _working_or_in(golden, self._store.tables(old, False).trials["case_id"])
+            golden = _working_or_in(golden, self._store.source_of(old).lean().trials["case_id"])
         setup = Setup(self._store, golden, Recipe(None, old.params, shared), limits)
         if not setup.has_checks:
             raise InputError(
@@ -183,7 +183,7 @@ class Session:
             last = stored.regrade(
                 self._store, last, name, setup, keep_grades=not (changed or last.tags_read)
             )
-        done = self._store.tables(last, False).trials["pending"].null_count()
+        done = self._store.source_of(last).lean().trials["pending"].null_count()
         if done < (planned := len(setup.golden) * (last.trials_per_case or 0)):
             print(f"{name}: resuming run {last.run_id}, which has {done:,} of {planned:,} trials.")
             last = runs.finish(self._store, setup, last)
@@ -237,7 +237,7 @@ class Session:
     def opened(self, record: RunRecord, recipe: Recipe | None = None) -> Run:
         if recipe:
             self._recipes[record.token] = recipe
-        return Run(record, self._frames, StoredRun(self._store, record), run_card, explore_run)
+        return Run(record, self._frames, self._store.source_of(record), run_card, explore_run)
 
     def own(self, run: object) -> RunRecord:
         if not isinstance(run, Run) or not self._store.holds(run.record):
@@ -259,7 +259,7 @@ class Session:
     def _golden_of(self, record: RunRecord) -> GoldenSet:
         if record.set_id is None:
             return self._golden(
-                record.name, stored.cases_in(self._store.tables(record, False).trials)
+                record.name, stored.cases_in(self._store.source_of(record).lean().trials)
             )
         return self._golden(record.golden or record.name, self._store.cases_of(record.set_id))
 

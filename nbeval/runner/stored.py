@@ -29,7 +29,7 @@ def regrade(
     store: Store, old: RunRecord, name: str, setup: Setup, *, keep_grades: bool = False
 ) -> RunRecord:
     """A new run with the outputs of `old`, for those cases whose input is still the same."""
-    tables = store.tables(old, True)
+    tables = store.source_of(old).whole()
     trials = tables.trials
     if not trials["output"].count() and not trials["pending"].count() and old.task is None:
         raise InputError(f"Run {old.name!r} has scores but no outputs, so it cannot be regraded.")

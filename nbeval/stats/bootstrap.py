@@ -16,6 +16,9 @@ from nbeval.stats.scale import Scale
 from nbeval.stats.scores import Floats, Scores, mean_change, mean_differences
 
 _MAX_GROUPS = 7
+# Where no trial can pull by this share of a standard error, the draws are normal to well within
+# their own sampling error.
+_SLIGHT_PULL = 0.02
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,10 @@ class Bootstrap:
     def rerun_change(self, baseline: Scores, candidate: Scores, scale: Scale) -> Interval:
         """Where the change would land if these same cases were run again."""
         lone = (baseline.counts == 1) | (candidate.counts == 1)
-        residuals = [_residuals(baseline.only(~lone), -1), _residuals(candidate.only(~lone), 1)]
+        repeated = [(baseline.only(~lone), -1), (candidate.only(~lone), 1)]
         # One trial cannot tell noise from change, so there the whole difference counts as noise.
         unexplained = mean_differences(baseline, candidate)[lone]
-        noise = self._noise(residuals, unexplained, unseen_variances(scale, baseline, candidate))
+        noise = self._noise(repeated, unexplained, unseen_variances(scale, baseline, candidate))
         estimate = mean_change(baseline, candidate)
         draws = estimate + noise / lone.size
         return self._interval(estimate, draws.clip(-1, 1) if scale.pass_fail else draws)
@@ -57,7 +60,7 @@ class Bootstrap:
         if lone.all():
             return new_cases, new_cases
         unexplained = run.means[lone] - estimate
-        noise = self._noise([_residuals(run, 1)], unexplained, 2 * unseen_variances(scale, run))
+        noise = self._noise([(run, 1)], unexplained, 2 * unseen_variances(scale, run))
         draws = estimate + noise / lone.size
         rerun = self._interval(estimate, draws.clip(0, 1) if scale.pass_fail else draws)
         # New cases would be run afresh too, so they can be no surer than a rerun.
@@ -71,16 +74,21 @@ class Bootstrap:
         found = self._interval(0.0, total - expected)
         return found.low, found.high
 
-    def _noise(
-        self, residuals: list[tuple[Floats, Floats]], unexplained: Floats, unseen: Floats
-    ) -> Floats:
+    def _noise(self, runs: list[tuple[Scores, int]], unexplained: Floats, unseen: Floats) -> Floats:
         """Draws of the summed noise: what was measured, what could not be, and pseudo-flips."""
         rng = np.random.Generator(np.random.SFC64(self.seed))
         halves = np.full(unexplained.size, 0.5)
-        parts = [*residuals, (unexplained, halves), (-unexplained, halves)]
-        values, weights = (np.concatenate(own) for own in zip(*parts, strict=True))
-        weights *= values != 0
-        total, _, expected = _weighted_sums(values, weights, self.resamples, rng)
+        spread = math.sqrt(sum((run.variances / run.counts).sum() for run, _ in runs))
+        pull = max(((run.highest - run.lowest) / run.counts).max(initial=0) for run, _ in runs)
+        if not unexplained.size and pull < _SLIGHT_PULL * spread:
+            total, expected = rng.normal(0, spread, self.resamples), 0.0
+        else:
+            parts = [_residuals(run, sign) for run, sign in runs]
+            parts += [(unexplained, halves), (-unexplained, halves)]
+            values, weights = (np.concatenate(own) for own in zip(*parts, strict=True))
+            total, _, expected = _weighted_sums(
+                values, weights * (values != 0), self.resamples, rng
+            )
         flip = math.sqrt(unseen.mean() / 2)
         up, down = rng.standard_exponential((2, self.resamples))
         noise: Floats = total - expected + flip * (up - down)
@@ -106,7 +114,7 @@ def _residuals(run: Scores, sign: int) -> tuple[Floats, Floats]:
     counts = run.counts.astype(float)
     shares = sign / np.sqrt(counts * np.maximum(counts - 1, 1))
     repeats = np.ones(run.values.size) if run.repeats is None else run.repeats.astype(float)
-    return run.deviations * shares.repeat(run.sizes), repeats
+    return run.less(run.means) * shares.repeat(run.sizes), repeats
 
 
 def unseen_variances(scale: Scale, *runs: Scores) -> Floats:

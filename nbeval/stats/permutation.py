@@ -17,6 +17,7 @@ from nbeval.stats.scores import Floats, Ints, Mask, Scores, mean_differences
 # Past this many trials of a case, scores with many distinct values use the normal curve.
 _EXACT_TRIALS = 40
 _ROUNDING = 1 + 1e-9
+_BATCH_TRIALS = 200_000  # Sorted together, which is quickest while they fit in the cache.
 
 
 @dataclass(frozen=True)
@@ -44,28 +45,41 @@ class Tails:
 
 def case_tails(baseline: Scores, candidate: Scores) -> tuple[Tails, Tails]:
     """The evidence that each case fell, and that it rose."""
-    if all(((run.values == 0) | (run.values == 1)).all() for run in (baseline, candidate)):
+    if baseline.is_pass_fail and candidate.is_pass_fail:
         return _pass_fail_tails(baseline, candidate)
     n = baseline.counts.size
     p, floor, floor_size = np.ones((2, n)), np.ones((2, n)), np.zeros((2, n))
     pattern = np.zeros(n, np.intp)
     ladders: tuple[list[Floats], list[Floats]] = [np.ones(1)], [np.ones(1)]
     for cases in _varying_by_shape(baseline, candidate):
-        pooled = np.hstack([baseline.block(cases), candidate.block(cases)])
         old, new = int(baseline.counts[cases[0]]), int(candidate.counts[cases[0]])
-        order = pooled.argsort(axis=1)
-        pooled.sort(axis=1)
+        pooled, is_new = _merged(baseline.block(cases), candidate.block(cases))
         shares = np.repeat([-1 / new, 1 / old], [new, old])
         floor_size[:, cases] = np.einsum("ct,st->sc", pooled, [shares, -shares[::-1]])
         for rows, ties in _by_ties(pooled):
             null, members = _null(ties, new), cases[rows]
-            observed = np.searchsorted(null.sums, (order[rows] >= old) @ null.ranks)
+            observed = np.searchsorted(null.sums, np.einsum("ct,t", is_new[rows], null.ranks))
             p[0, members], p[1, members] = null.at_most[observed], null.at_least[observed]
             floor[0, members], floor[1, members] = null.at_most[0], null.at_least[-1]
             pattern[members] = len(ladders[0])
             ladders[0].append(null.at_most)
             ladders[1].append(null.at_least[::-1])
     return _both_ways(baseline, candidate, (p, floor, floor_size), pattern, ladders)
+
+
+def _merged(old: Floats, new: Floats) -> tuple[Floats, Ints]:
+    """Each row's scores in rising order, and which of them are new.
+
+    A score's last bit, which is only rounding, says whose it is. That spares a far slower argsort.
+    """
+    pooled = np.hstack([old, new])
+    bits = pooled.view(np.int64)
+    bits &= ~1
+    bits[:, old.shape[1] :] |= 1
+    pooled.sort(axis=1)
+    is_new = bits.astype(np.int8) & 1
+    bits &= ~1
+    return pooled, is_new
 
 
 def _pass_fail_tails(baseline: Scores, candidate: Scores) -> tuple[Tails, Tails]:
@@ -169,7 +183,9 @@ def _varying_by_shape(baseline: Scores, candidate: Scores) -> Iterator[Ints]:
     highest = np.maximum(baseline.highest, candidate.highest)
     varying = np.flatnonzero(highest > np.minimum(baseline.lowest, candidate.lowest))
     shapes = (baseline.counts * (candidate.counts.max() + 1) + candidate.counts)[varying]
-    return (varying[rows] for rows in _groups(shapes))
+    for cases in (varying[rows] for rows in _groups(shapes)):
+        size = _BATCH_TRIALS // int(baseline.counts[cases[0]] + candidate.counts[cases[0]]) + 1
+        yield from np.split(cases, range(size, cases.size, size))
 
 
 def _by_ties(pooled: Floats) -> Iterator[tuple[Ints, tuple[int, ...]]]:
@@ -178,7 +194,8 @@ def _by_ties(pooled: Floats) -> Iterator[tuple[Ints, tuple[int, ...]]]:
     if steps.shape[1] < 63:
         keys = steps @ (1 << np.arange(steps.shape[1]))
     else:
-        keys = np.unique(np.packbits(steps, axis=1), axis=0, return_inverse=True)[1]
+        packed = np.packbits(steps, axis=1)
+        keys = np.unique(packed.view(f"S{packed.shape[1]}").ravel(), return_inverse=True)[1]
     for rows in _groups(keys):
         edges = [0, *(np.flatnonzero(steps[rows[0]]) + 1).tolist(), pooled.shape[1]]
         yield rows, tuple(edges[i + 1] - edges[i] for i in range(len(edges) - 1))
@@ -211,7 +228,7 @@ def _null(ties: tuple[int, ...], drawn: int) -> _Null:
         ends = ranks[:drawn].sum(), ranks[-drawn:].sum()
         sums = np.unique(np.linspace(*ends, 4001).round().astype(np.int64))
         variance = ranks.var() * drawn * (total - drawn) / (total - 1)
-        ways = np.exp(-((sums - drawn * ranks.mean()) ** 2) / (2 * variance))
+        ways = np.exp(-((sums - drawn * ranks.mean()) ** 2) / (2 * variance or 1))
     chances = ways / ways.sum()
     return _Null(ranks, sums, chances.cumsum(), chances[::-1].cumsum()[::-1])
 

@@ -25,20 +25,21 @@ class Scores:
         """Each case's number of trials."""
         if self.repeats is None:
             return self.sizes
-        return np.bincount(self.case_of, self.repeats, self.sizes.size).astype(np.intp)
+        return self._sums(np.ones(self.values.size)).astype(np.intp)
 
     @cached_property
     def starts(self) -> Ints:
         return np.cumsum(self.sizes) - self.sizes
 
     @cached_property
-    def case_of(self) -> Ints:
-        return np.repeat(np.arange(self.sizes.size), self.sizes)
+    def is_pass_fail(self) -> bool:
+        # The first few nearly always settle it.
+        return all(((own == 0) | (own == 1)).all() for own in (self.values[:99], self.values))
 
     @cached_property
     def means(self) -> Floats:
         """Each case's mean, NaN where it has no score, and exact where its scores agree."""
-        above_lowest = self._sums(self.values - self.lowest.repeat(self.sizes))
+        above_lowest = self._sums(self.less(self.lowest))
         return self.lowest + above_lowest / np.maximum(self.counts, 1)
 
     @cached_property
@@ -50,18 +51,20 @@ class Scores:
         return self._at(self.starts + self.sizes - 1)
 
     @cached_property
-    def deviations(self) -> Floats:
-        return self.values - self.means.repeat(self.sizes)
-
-    @cached_property
     def squares(self) -> Floats:
         """Each case's sum of squared deviations."""
-        return self._sums(self.deviations**2)
+        deviations = self.less(self.means)
+        return self._sums(np.square(deviations, out=deviations))
 
     @cached_property
     def variances(self) -> Floats:
         """Each case's unbiased variance between trials; zero for a single trial."""
         return self.squares / np.maximum(self.counts - 1, 1)
+
+    def less(self, each: Floats) -> Floats:
+        """The scores with their own case's entry of `each` taken off."""
+        spread = each.repeat(self.sizes)
+        return np.subtract(self.values, spread, out=spread)
 
     def only(self, cases: Mask) -> "Scores":
         if cases.all():
@@ -73,7 +76,8 @@ class Scores:
     def block(self, cases: Ints) -> Floats:
         """A row for each of `cases`, which all have the same number of trials."""
         each = self._one_by_one
-        return each.values[each.starts[cases, None] + np.arange(self.counts[cases[0]])]
+        windows = np.lib.stride_tricks.sliding_window_view(each.values, self.counts[cases[0]])
+        return windows[each.starts[cases]]
 
     @cached_property
     def _one_by_one(self) -> "Scores":
@@ -83,7 +87,9 @@ class Scores:
 
     def _sums(self, values: Floats) -> Floats:
         weighted = values if self.repeats is None else values * self.repeats
-        return np.bincount(self.case_of, weighted, self.sizes.size).astype(float, copy=False)
+        sums, has_some = np.zeros(self.sizes.size), self.sizes > 0
+        sums[has_some] = np.add.reduceat(weighted, self.starts[has_some])
+        return sums
 
     def _at(self, positions: Ints) -> Floats:
         if not self.values.size:
@@ -95,23 +101,32 @@ def group_scores(
     case_of: Ints, values: Floats, n_cases: int, repeats: Ints | None = None
 ) -> Scores:
     """Group the scores that are not NaN. Sorting makes every later sum blind to row order."""
-    present = ~np.isnan(values)
-    if not present.all():
+    if np.isnan(values).any():
+        present = ~np.isnan(values)
         case_of, values = case_of[present], values[present]
         repeats = None if repeats is None else repeats[present]
     if repeats is not None:
         return _tallied(case_of, values, n_cases, repeats)
-    grouped = Scores(
-        values[np.argsort(case_of, kind="stable")], np.bincount(case_of, None, n_cases)
-    )
-    sizes = np.flatnonzero(np.bincount(grouped.counts))
-    if sizes.size == 1:
-        grouped.values.reshape(n_cases, sizes[0]).sort(axis=1)
-        return grouped
+    counts = np.bincount(case_of, None, n_cases)
+    sizes = np.flatnonzero(np.bincount(counts))
+    if sizes.size == 1 and values.size:
+        rows = _case_by_case(case_of, values, n_cases)
+        rows.sort(axis=1)
+        return Scores(rows.ravel(), counts)
+    grouped = Scores(values.take(np.argsort(case_of, kind="stable")), counts)
     for size in sizes[sizes > 1]:
         positions = grouped.starts[grouped.counts == size, None] + np.arange(size)
         grouped.values[positions] = np.sort(grouped.values[positions], axis=1)
     return grouped
+
+
+def _case_by_case(case_of: Ints, values: Floats, n_cases: int) -> Floats:
+    """A row of scores for each case. A table that goes by case, or by trial, needs no sorting."""
+    for layout in ("C", "F"):
+        cases, rows = (own.reshape((n_cases, -1), order=layout) for own in (case_of, values))
+        if (cases == cases[:, :1]).all():
+            return np.ascontiguousarray(rows[np.argsort(cases[:, 0])])
+    return values.take(np.argsort(case_of, kind="stable")).reshape(n_cases, -1)
 
 
 def _tallied(case_of: Ints, values: Floats, n_cases: int, repeats: Ints) -> Scores:

@@ -1,46 +1,51 @@
 """Golden sets in the database. A stored set never changes: an edit makes another."""
 
-from datetime import UTC, datetime
-
 import orjson
 import polars as pl
 
 from nbeval.records.case import Case
 from nbeval.records.frames import rows_to_table
+from nbeval.records.run import RunRecord
 from nbeval.records.values import digest
 from nbeval.store.database import Connection
-
-
-def insert(connection: Connection, table: str, rows: pl.DataFrame, **constants: int) -> None:
-    """Append `rows` to `table` by column name, each with the same `constants`."""
-    if rows.is_empty():
-        return
-    columns = ["*", *(f"{value:d} AS {name}" for name, value in constants.items())]
-    # In one piece: each chunk would end in a short row group, which closing the file rewrites.
-    connection.register("batch", rows.rechunk())
-    connection.execute(f"INSERT INTO {table} BY NAME SELECT {', '.join(columns)} FROM batch")
-    connection.unregister("batch")
+from nbeval.store.rows import append, fetch, insert, next_number, now, select
 
 
 def save_set(connection: Connection, name: str, version: str, cases: pl.DataFrame) -> int:
     """The id of the set with this name and content, stored now if it is new."""
-    listing = digest(cases.write_ndjson())
-    query = "SELECT set_id FROM golden_sets WHERE name = ? AND listing = ?"
-    if known := connection.execute(query, [name, listing]).fetchall():
-        return int(known[0][0])
-    query = "SELECT coalesce(max(set_id), 0) + 1 FROM golden_sets"
-    set_id = int(connection.execute(query).fetchall()[0][0])
-    row = [set_id, name, version, listing, datetime.now(UTC).replace(tzinfo=None)]
-    connection.execute("INSERT INTO golden_sets VALUES (?, ?, ?, ?, ?)", row)
+    content = {"name": name, "listing": digest(cases.write_ndjson())}
+    if known := select(connection, "golden_sets", "set_id", **content):
+        return int(known[0]["set_id"])
+    set_id = next_number(connection, "golden_sets", "set_id")
+    row = {"set_id": set_id, "version": version, "created_at": now(), **content}
+    append(connection, "golden_sets", row)
     insert(connection, "cases", cases.with_row_index("position"), set_id=set_id)
     return set_id
 
 
 def read_set(connection: Connection, set_id: int) -> pl.DataFrame:
-    columns = "position, case_id, input, input_json, key, tags"
-    query = f"SELECT {columns} FROM cases WHERE set_id = {set_id:d}"
-    table: pl.DataFrame = connection.sql(query).pl()
-    return table.sort("position").drop("position")  # It is nearly free here, as they come in order.
+    columns = "case_id, input, input_json, key, tags"
+    return _in_order(connection, f"{columns} FROM cases WHERE set_id = {set_id:d}")
+
+
+def save_case_ids(connection: Connection, record: RunRecord, trials: pl.DataFrame) -> None:
+    """List the cases of a run that has no golden set."""
+    ids = trials["case_id"].unique(maintain_order=True).to_frame().with_row_index("position")
+    insert(connection, "loaded_cases", ids, run_id=record.run_id)
+
+
+def read_case_ids(connection: Connection, record: RunRecord) -> pl.Series:
+    """A run's cases, as the `case_position` of its trials counts them."""
+    rows = f"loaded_cases WHERE run_id = {record.run_id:d}"
+    if record.set_id is not None:
+        rows = f"cases WHERE set_id = {record.set_id:d}"
+    return _in_order(connection, f"case_id FROM {rows}").to_series()
+
+
+def _in_order(connection: Connection, query: str) -> pl.DataFrame:
+    table = fetch(connection, f"SELECT position, {query}")
+    # Far cheaper than ORDER BY, as they come in order.
+    return (table if table["position"].is_sorted() else table.sort("position")).drop("position")
 
 
 def to_cases(stored: pl.DataFrame) -> tuple[Case, ...]:

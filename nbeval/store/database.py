@@ -18,8 +18,8 @@ from nbeval.store import schema
 
 Connection: TypeAlias = Any
 
-# A file up to this size is read through on opening, so that damage shows before any write.
-_VERIFIED_BYTES = 32 * 2**20
+# Files up to these sizes are read through, so that damage shows before anything is written.
+_VERIFIED_ON_OPENING, _VERIFIED_BEFORE_WRITING = 8 * 2**20, 32 * 2**20
 _RESTORE = "It was left untouched. Restore it from a backup, or give another path."
 
 
@@ -30,6 +30,7 @@ class Database:
         # Locks, and the journals of runs in progress.
         self.folder = path and path.with_name(f"{path.name}.work")
         self._mutex = threading.Lock()
+        self._is_verified = False
         self._connection = _connect(path, self.folder)
         if path is None:
             self._connection.execute("ATTACH ':memory:' AS store; USE store")
@@ -42,7 +43,8 @@ class Database:
                 self._create(path)
             with self._attached(path, write=False):
                 version = self._checked_version()
-                self._verify(path)
+                self._require_tables()
+                self._verify(_VERIFIED_ON_OPENING)
         if version < len(schema.MIGRATIONS):
             with self.writing() as connection:
                 schema.migrate(connection, self._checked_version())
@@ -56,6 +58,10 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A connection whose writes all land, or none do."""
+        if not self._is_verified:
+            with self.reading():
+                self._verify(_VERIFIED_BEFORE_WRITING)
+            self._is_verified = True
         with self._operation(write=True):
             yield self._connection
 
@@ -153,17 +159,19 @@ class Database:
             )
         return version
 
-    def _verify(self, path: Path) -> None:
+    def _require_tables(self) -> None:
+        present = set(schema.table_names(self._connection))
+        if lost := {"cases", "runs", "trials", "grades"} - present:
+            raise InputError(f"{self.path} is damaged: it has no table {min(lost)!r}. {_RESTORE}")
+
+    def _verify(self, most_bytes: int) -> None:
         """Have DuckDB check each block's checksum, which it does only for what it reads."""
-        if lost := {"cases", "runs", "trials", "grades"} - set(
-            schema.table_names(self._connection)
-        ):
-            raise InputError(f"{path} is damaged: it has no table {min(lost)!r}. {_RESTORE}")
-        if path.stat().st_size > _VERIFIED_BYTES:
+        if self.path is None or self.path.stat().st_size > most_bytes:
             return
         for name in schema.table_names(self._connection):
             table = '"' + name.replace('"', '""') + '"'
             self._connection.execute(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
+        self._is_verified = True
 
 
 def _connect(path: Path | None, folder: Path | None) -> Connection:

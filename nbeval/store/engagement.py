@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from nbeval.records.run import SIDE_KINDS
-from nbeval.store.cases import insert
 from nbeval.store.database import Connection, Database
+from nbeval.store.rows import fetch, insert, lent
 
 POST = ["run_id", "case_id", "trial"]
 
@@ -40,11 +40,9 @@ class EngagementStore:
 
     def outputs(self, case_ids: pl.Series) -> pl.DataFrame:
         """Every trial of these cases, with its run's `name`, its `first_run` and `first_trial`."""
-        with self._database.reading() as connection:
-            connection.register("wanted", case_ids.drop_nulls().unique().to_frame("case_id"))
-            found: pl.DataFrame = connection.sql(_OUTPUTS).pl()
-            connection.unregister("wanted")
-        return found
+        wanted = case_ids.drop_nulls().unique().to_frame("case_id")
+        with self._database.reading() as connection, lent(connection, "wanted", wanted):
+            return fetch(connection, _OUTPUTS)
 
     def add(self, choose: Callable[[Stored], Stored]) -> Stored:
         """Store what `choose` finds to be new, with no other writer in between."""
@@ -56,4 +54,4 @@ class EngagementStore:
 
 
 def _read(connection: Connection) -> Stored:
-    return Stored(*(connection.sql(f"FROM {table}").pl() for table in ("posts", "engagement")))
+    return Stored(*(fetch(connection, f"FROM {table}") for table in ("posts", "engagement")))

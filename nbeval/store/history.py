@@ -3,6 +3,7 @@
 import polars as pl
 
 from nbeval.store.database import Connection
+from nbeval.store.rows import fetch
 
 _HISTORY = """
 WITH by_case AS (
@@ -72,11 +73,11 @@ FROM scores JOIN own USING (run_id) JOIN cases USING (set_id, case_id) ORDER BY 
 
 
 def history(connection: Connection) -> pl.DataFrame:
-    return _in_utc(connection.sql(_HISTORY).pl())
+    return _in_utc(fetch(connection, _HISTORY))
 
 
 def spend(connection: Connection) -> pl.DataFrame:
-    return _in_utc(connection.sql(_SPEND).pl())
+    return _in_utc(fetch(connection, _SPEND))
 
 
 def case_history(connection: Connection, name: str, file: str | None, recent: bool) -> pl.DataFrame:
@@ -84,7 +85,7 @@ def case_history(connection: Connection, name: str, file: str | None, recent: bo
 
     `recent` keeps just the last five runs on each version of it.
     """
-    return _in_utc(connection.sql(_CASES, params=[name, file, recent]).pl())
+    return _in_utc(fetch(connection, _CASES, name, file, recent))
 
 
 def _in_utc(table: pl.DataFrame) -> pl.DataFrame:

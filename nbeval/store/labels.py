@@ -11,9 +11,8 @@ from nbeval.records.errors import InputError
 from nbeval.records.item import Item
 from nbeval.records.labels import Label, LabelKind
 from nbeval.records.values import to_json
-from nbeval.store.cases import insert
 from nbeval.store.database import Connection, Database
-from nbeval.store.rows import Row, next_number, now, select
+from nbeval.store.rows import Row, fetch, insert, lent, next_number, now, select
 
 Key: TypeAlias = tuple[str, str, str]
 Origin: TypeAlias = Literal["loaded", "review", "settled"]
@@ -64,8 +63,7 @@ class LabelStore:
         )
         query = f"SELECT {columns} FROM labels WHERE name = ? ORDER BY label_id"
         with self._database.reading() as connection:
-            table: pl.DataFrame = connection.sql(query, params=[name]).pl()
-        return table
+            return fetch(connection, query, name)
 
     def reviewed(self, run_id: int) -> dict[str, str]:
         """The cases of a run that a person passed or failed in the widget. A fail stands."""
@@ -152,13 +150,12 @@ def _add(connection: Connection, into: LabelSet, rows: Sequence[Row], origin: Or
         ],
         infer_schema_length=None,
     )
-    connection.register("newer", table.select("item", "other", "dimension"))
-    connection.execute(
-        "UPDATE labels SET is_current = false WHERE name = ? AND is_current "
-        "AND (item, other, dimension) IN (SELECT item, other, dimension FROM newer)",
-        [into.name],
-    )
-    connection.unregister("newer")
+    with lent(connection, "newer", table.select("item", "other", "dimension")):
+        connection.execute(
+            "UPDATE labels SET is_current = false WHERE name = ? AND is_current "
+            "AND (item, other, dimension) IN (SELECT item, other, dimension FROM newer)",
+            [into.name],
+        )
     insert(connection, "labels", table)
 
 
@@ -167,9 +164,8 @@ def _save_items(connection: Connection, labels: Sequence[Label]) -> None:
     table = pl.DataFrame(
         {"item": list(items), "content": [to_json(asdict(item)) for item in items.values()]}
     )
-    connection.register("given", table)
-    connection.execute(
-        "MERGE INTO items USING given USING (item) WHEN NOT MATCHED THEN INSERT "
-        "WHEN MATCHED AND items.content != given.content THEN UPDATE"
-    )
-    connection.unregister("given")
+    with lent(connection, "given", table):
+        connection.execute(
+            "MERGE INTO items USING given USING (item) WHEN NOT MATCHED THEN INSERT "
+            "WHEN MATCHED AND items.content != given.content THEN UPDATE"
+        )

@@ -66,6 +66,7 @@ MIGRATIONS = [
         judged TEXT,
         pending TEXT,
         extras TEXT,
+        case_position INTEGER,  -- In the run's golden set, or else among its loaded cases.
         outcome UBIGINT  -- The same for a run's trials that were scored and graded alike.
     );
     CREATE TABLE grades (
@@ -75,7 +76,13 @@ MIGRATIONS = [
         "check" TEXT NOT NULL,
         status TEXT,
         score DOUBLE,
-        reason TEXT
+        reason TEXT,
+        case_position INTEGER
+    );
+    CREATE TABLE loaded_cases (
+        run_id INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        case_id TEXT NOT NULL
     );
     CREATE TABLE items (item TEXT NOT NULL, content TEXT NOT NULL);
     CREATE TABLE labels (
@@ -156,9 +163,8 @@ def format_version(connection: Any) -> int | None:
     """The file's format version, or None if nbeval did not make it."""
     if "nbeval_format" not in table_names(connection):
         return None
-    version: int | None = connection.execute("SELECT max(version) FROM nbeval_format").fetchall()[
-        0
-    ][0]
+    query = "SELECT max(version) FROM nbeval_format"
+    version: int | None = connection.execute(query).fetchall()[0][0]
     return version
 
 

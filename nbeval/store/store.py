@@ -1,7 +1,7 @@
 """What the rest of nbeval asks of the database, each as one short operation."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -14,12 +14,13 @@ import polars as pl
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError
 from nbeval.records.run import SIDE_KINDS, RunKind, RunRecord, RunTables
-from nbeval.store import cases, history, journal, runs
+from nbeval.store import cases, history, journal, runs, trial_writes
 from nbeval.store.database import Database
 from nbeval.store.engagement import EngagementStore
 from nbeval.store.journal import Entry, Journal
 from nbeval.store.judges import JudgeStore
 from nbeval.store.labels import LabelStore
+from nbeval.store.trial_reads import RunReader
 
 
 class Store:
@@ -29,7 +30,7 @@ class Store:
         self.engagement = EngagementStore(self._database)
         # A stored set never changes, so it need only be read once.
         self.cases_of = lru_cache(maxsize=2)(self._read_cases)
-        self._case_columns = lru_cache(maxsize=8)(self._read_case_columns)
+        self.case_columns = lru_cache(maxsize=8)(self._read_case_columns)
 
     def save_golden(self, golden: GoldenSet) -> int:
         name, version, table = golden.name, golden.version, golden.table
@@ -56,14 +57,18 @@ class Store:
                 golden_version=golden.version,
                 graded_version=golden.graded_version,
             )
-        record = replace(record, extras=runs.extra_types(tables[0]) if tables else record.extras)
+        record = replace(
+            record, extras=trial_writes.extra_types(tables[0]) if tables else record.extras
+        )
         with self._database.writing() as connection:
             if golden is not None:
                 set_id = cases.save_set(connection, golden.name, golden.version, golden.table)
                 record = replace(record, set_id=set_id)
             record = runs.add_run(connection, record)
+            if tables and golden is None:
+                cases.save_case_ids(connection, record, tables[0])
             if tables:
-                runs.add_trials(connection, record, *tables)
+                trial_writes.add_trials(connection, record, *tables)
         return record
 
     def update_fingerprints(self, record: RunRecord) -> None:
@@ -72,65 +77,45 @@ class Store:
 
     def runs_named(self, name: str) -> list[RunRecord]:
         """Oldest first. A retest is no run of its own, so it is never among them."""
-        return [r for r in self._runs("name", name) if r.kind not in SIDE_KINDS]
+        return [r for r in self._runs(name=name) if r.kind not in SIDE_KINDS]
 
     def every_run(self) -> list[RunRecord]:
-        return [r for r in self._runs("true", True) if r.kind not in SIDE_KINDS]
+        return [r for r in self._runs() if r.kind not in SIDE_KINDS]
 
     def children_of(self, run_id: int, kind: RunKind) -> list[RunRecord]:
-        return [r for r in self._runs("parent", run_id) if r.kind == kind]
+        return self._runs(parent=run_id, kind=kind)
 
     def judgings_named(self, name: str) -> list[RunRecord]:
-        return [r for r in self._runs("name", name) if r.kind == "judging"]
+        return self._runs(name=name, kind="judging")
 
     def run_with_id(self, run_id: int) -> RunRecord:
-        return self._runs("run_id", run_id)[0]
+        return self._runs(run_id=run_id)[0]
 
-    def _runs(self, column: str, value: object) -> list[RunRecord]:
+    def _runs(self, **equal: object) -> list[RunRecord]:
         with self._database.reading() as connection:
-            return runs.find_runs(connection, column, value)
+            return runs.find_runs(connection, **equal)
 
     def replace_grades(self, record: RunRecord, trials: pl.DataFrame, grades: pl.DataFrame) -> None:
         with self._database.writing() as connection:
-            runs.replace_grades(connection, record, trials, grades)
+            trial_writes.replace_grades(connection, record, trials, grades)
 
     def holds(self, record: RunRecord) -> bool:
-        return bool(self._runs("token", record.token))
+        return bool(self._runs(token=record.token))
 
     def run_names(self) -> list[str]:
         with self._database.reading() as connection:
             return runs.run_names(connection)
 
-    def tables(self, record: RunRecord, outputs: bool, *, tally: bool = False) -> RunTables:
-        """A run's tables: in golden-set order with `outputs`, else lean and in any order."""
+    def source_of(self, record: RunRecord) -> "StoredRun":
+        return StoredRun(self, record)
+
+    @contextmanager
+    def reader(self, record: RunRecord) -> Iterator[RunReader]:
         self._recover()
         with self._database.reading() as connection:
-            if not runs.find_runs(connection, "token", record.token):
+            if not runs.find_runs(connection, token=record.token):
                 raise InputError(f"Run {record.name!r} is no longer in {self._database.path}.")
-            trials, grades = (tally and runs.read_tallies(connection, record)) or (
-                runs.read_trials(connection, record, outputs=outputs),
-                runs.read_grades(connection, record, reasons=outputs),
-            )
-        known = None if record.set_id is None else self._case_columns(record.set_id)
-        if outputs:
-            order = (trials if known is None else known)["case_id"].unique(maintain_order=True)
-            trials, grades = _in_order(trials, order), _in_order(grades, order)
-        standings = {
-            check: self.judges.trust(judge["judge"], judge["version"])
-            for check, judge in record.judges.items()
-        }
-        return RunTables(trials, grades, known, standings)
-
-    def texts(
-        self, record: RunRecord, case_ids: Sequence[str]
-    ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        with self._database.reading() as connection:
-            trials = runs.read_trials(connection, record, outputs=True, case_ids=case_ids)
-            return trials, runs.read_grades(connection, record, reasons=True, case_ids=case_ids)
-
-    def search(self, record: RunRecord, text: str) -> pl.Series:
-        with self._database.reading() as connection:
-            return runs.search(connection, record, text)
+            yield RunReader(connection, record)
 
     def history(self) -> pl.DataFrame:
         self._recover()
@@ -194,14 +179,14 @@ class Store:
     def _merge(self, record: RunRecord, entries: list[Entry]) -> None:
         tables = journal.to_tables(entries, record.apart)
         with self._database.writing() as connection:
-            runs.merge_trials(connection, record, *tables)
+            trial_writes.merge_trials(connection, record, *tables)
 
     def _recover(self) -> None:
         """Store the trials that a killed process had journalled."""
         folder = self._database.folder
         for token in journal.left_behind(folder):
             with self._database.reading() as connection:
-                owners = runs.find_runs(connection, "token", token)
+                owners = runs.find_runs(connection, token=token)
             with journal.claim(folder, token) as claimed:
                 if claimed and owners:
                     journal.replay(folder, token, partial(self._merge, owners[0]))
@@ -218,20 +203,38 @@ class StoredRun:
     def __init__(self, store: Store, record: RunRecord) -> None:
         self._store, self._record = store, record
 
-    def tables(self, outputs: bool) -> RunTables:
-        return self._store.tables(self._record, outputs)
+    def whole(self) -> RunTables:
+        return self._read(lambda reader, _: reader.whole())
+
+    def lean(self) -> RunTables:
+        return self._read(RunReader.lean)
 
     def tallies(self) -> RunTables:
-        return self._store.tables(self._record, False, tally=True)
+        if not self._record.can_be_tallied:
+            return self.lean()
+        return self._read(lambda reader, ids: reader.tallied(ids) or reader.lean(ids))
 
-    def texts(self, case_ids: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
-        return self._store.texts(self._record, case_ids)
+    def of_cases(self, case_ids: Sequence[str]) -> RunTables:
+        with self._store.reader(self._record) as reader:
+            return reader.whole(case_ids)
 
     def cases(self) -> Sequence[Case]:
         return () if self._record.set_id is None else self._store.cases_of(self._record.set_id)
 
     def search(self, text: str) -> pl.Series:
-        return self._store.search(self._record, text)
+        with self._store.reader(self._record) as reader:
+            return reader.search(text)
+
+    def _read(self, read: Callable[[RunReader, pl.Series], RunTables]) -> RunTables:
+        store, record = self._store, self._record
+        known = None if record.set_id is None else store.case_columns(record.set_id)
+        with store.reader(record) as reader:
+            tables = read(reader, reader.case_ids() if known is None else known["case_id"])
+        standings = {
+            check: store.judges.trust(judge["judge"], judge["version"])
+            for check, judge in record.judges.items()
+        }
+        return replace(tables, cases=known, standings=standings)
 
 
 def _fetched(result: Any) -> pl.DataFrame:
@@ -243,12 +246,3 @@ def _fetched(result: Any) -> pl.DataFrame:
         result = result.project(f"* REPLACE ({changes})")
     table: pl.DataFrame = result.pl()
     return table.with_columns(table[name].cast(pl.Duration("us")) for name in spans)
-
-
-def _in_order(table: pl.DataFrame, case_ids: pl.Series) -> pl.DataFrame:
-    positions = case_ids.to_frame().with_row_index("position")
-    keys = table.select("case_id", "trial").join(
-        positions, on="case_id", how="left", maintain_order="left"
-    )
-    order = keys.select(pl.arg_sort_by("position", "trial", maintain_order=True)).to_series()
-    return table[order]
