@@ -87,13 +87,13 @@ class Comparison(Shown):
 
     def to_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the card, charts and browsable diffs as one file that works offline."""
+        found, drawn = self._findings, [self.chart()]
+        if sum(check["pass_rate"] for check in found.checks) > 1:
+            drawn.append(self.chart("checks"))
+        if found.slices:
+            drawn.append(self.chart("slices"))
         from nbeval.views.report import report_html
 
-        drawn = [self.chart()]
-        drawn += (
-            [self.chart("checks")] if sum(c["pass_rate"] for c in self._findings.checks) > 1 else []
-        )
-        drawn += [self.chart("slices")] if self._findings.slices else []
         card = replace(self._card(), next_steps=())  # Its reader has no Python at hand.
         write_whole(target := Path(path).expanduser(), report_html(card, drawn, self._browser()))
         return target

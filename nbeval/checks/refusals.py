@@ -113,7 +113,7 @@ def _refusal_finder(patterns: str | list[str] | None) -> Callable[[str], Any]:
 
 def _refusal_in(output: str) -> re.Match[str] | None:
     """A refusal that comes before any answer. After one, it is only a disclaimer."""
-    if isinstance(data := parsed_json(output), dict | list):
+    if output.lstrip()[:1] in "{[" and isinstance(data := parsed_json(output), dict | list):
         return next(filter(None, map(_refusal_in, _texts_in(data))), None)
     if not _has_hint(folded(output)):
         return None

@@ -57,6 +57,7 @@ _NEVER_RUN = {
 _FIRST_ARGUMENT = ("value", "values", "expected")
 
 
+@lru_cache(maxsize=4096)
 def type_name(text: str) -> str:
     """A check's type in one spelling.
 

@@ -1,7 +1,9 @@
 """Every check that each case of a run must face, settled before the first call is paid for."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from nbeval.checks.answers import answer_test
@@ -14,6 +16,7 @@ from nbeval.records.errors import InputError, count, listed
 from nbeval.records.item import Item
 from nbeval.records.labels import Labels
 from nbeval.records.run import TRIAL_SCHEMA
+from nbeval.records.values import to_json
 
 _One: TypeAlias = Callable[..., Any] | Labels
 Checks: TypeAlias = _One | Iterable[_One] | Mapping[str, _One]
@@ -42,10 +45,9 @@ def named_checks(checks: Checks) -> list[Check]:
 def case_checks(case: Case) -> list[Check]:
     """The checks that a case's own answer key asks for."""
     made, key = [], case.key
-    if "expected" in key:
-        made.append(Check("expected", answer_test(key["expected"]), spec={"type": "equals"}))
-    if "fact" in key:
-        made.append(Check("fact", contains_test(key["fact"]), spec={"type": "contains"}))
+    for part in ("expected", "fact"):
+        if part in key:
+            made.append(_answer_check(part, to_json(key[part])))
     made += [from_spec(spec) for spec in key.get("checks", ())]
     if "source" in key:
         own = {found.name for found in made}
@@ -54,6 +56,12 @@ def case_checks(case: Case) -> list[Check]:
         ]
         made += [replace(found, test=if_sources_reported(found.test)) for found in ranked]
     return _numbered(made) if "checks" in key else made
+
+
+@lru_cache(maxsize=4096)  # Many cases may share one answer.
+def _answer_check(part: str, answer: str) -> Check:
+    make, kind = (answer_test, "equals") if part == "expected" else (contains_test, "contains")
+    return Check(part, make(json.loads(answer)), spec={"type": kind})
 
 
 def is_graded(found: Check) -> bool:

@@ -78,8 +78,12 @@ def _version(record: RunRecord, check: str) -> str:
 
 
 def _wide(values: pl.DataFrame, index: list[str], columns: pl.Series) -> pl.DataFrame:
-    means = [pl.col("value").filter(pl.col("column") == own).mean().alias(own) for own in columns]
-    return values.group_by(index).agg(means).sort(index)
+    means = values.group_by(*index, "column").agg(pl.mean("value"))
+    table = means.select(index).unique().sort(index)
+    for name in columns:
+        own = means.filter(column=name).select(*index, pl.col("value").alias(name))
+        table = table.join(own, index, how="left", maintain_order="left")
+    return table
 
 
 def _notes(runs: Sequence[tuple[RunRecord, RunTables]], versions: pl.DataFrame) -> Iterator[str]:

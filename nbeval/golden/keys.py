@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from nbeval.checks.builtin import BUILT_IN, parameters_of
@@ -57,6 +58,7 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 
 
+@lru_cache(maxsize=4096)
 def asks_for_checks(name: str) -> bool:
     kind = type_name(name)
     return kind in (*_LISTS, "check", "expected_tool", *_ALSO_FIELDS) or kind.startswith(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -59,19 +60,18 @@ def rows_of(cases: GoldenSet | Sequence[Case]) -> list[dict[str, Any]]:
     rows = []
     for case in cases:
         row = {"id": case.id, "input": case.input, **case.key}
-        row |= {
-            name: value
-            for name, value in sorted(case.tags.items())
-            if _can_stand_alone(name, value)
-        }
+        for name, value in sorted(case.tags.items()):
+            if _can_stand_alone(name, isinstance(value, dict)):
+                row[name] = value
         others = {
-            name: value for name, value in case.tags.items() if not _can_stand_alone(name, value)
+            n: v for n, v in case.tags.items() if not _can_stand_alone(n, isinstance(v, dict))
         }
         rows.append(row | ({"metadata": others} if others else {}))
     return rows
 
 
-def _can_stand_alone(name: str, value: Any) -> bool:
+@lru_cache(maxsize=1024)
+def _can_stand_alone(name: str, is_mapping: bool) -> bool:
     """Whether a tag can be a field beside the others, or must go under `metadata`."""
     plain = names.plain_name(name)
     if not re.fullmatch(r"[A-Za-z]\w*( \w+)*", name) or plain in _TAKEN or asks_for_checks(name):
@@ -80,4 +80,4 @@ def _can_stand_alone(name: str, value: Any) -> bool:
         refuse_slips([name], [])
     except InputError:
         return False
-    return not (plain == "tags" and isinstance(value, dict))
+    return not (plain == "tags" and is_mapping)

@@ -86,7 +86,7 @@ class Calibration(Shown):
         marks = self._marks
         rows = [
             (question.text, turn, None if own.verdict is None else str(own.verdict), own.replies)
-            for (question, turn), own in zip(marks.exam.questions(), marks.every, strict=True)
+            for (question, turn), own in zip(marks.exam.questions, marks.every, strict=True)
         ]
         schema = {"question": str, "grading": int, "verdict": str, "replies": list[str]}
         return self._frame(pl.DataFrame(rows, schema, orient="row"))

@@ -57,6 +57,7 @@ class Exam:
         pairs = [(self.items[a], self.items[b]) for a, b in self.rows["first", "second"].rows()]
         return [(self.judge.duel(a, b), self.judge.duel(b, a)) for a, b in pairs]
 
+    @cached_property
     def questions(self) -> list[tuple[Question, int]]:
         """In random order, so that not even the timing of the calls follows the labels."""
         if self.judge.kind == "pairwise":
@@ -80,7 +81,7 @@ class Marks:
 
     @cached_property
     def every(self) -> list[Answer]:
-        return [self.answers.to(*asked) for asked in self.exam.questions()]
+        return [self.answers.to(*asked) for asked in self.exam.questions]
 
     @cached_property
     def scores(self) -> Floats:

@@ -69,7 +69,7 @@ def calibrate(
 ) -> Calibration:
     require_stranger(seat.judge, _authors(exam.items))
     earlier = store.judges.calibrations(judge=seat.judge.name, version=seat.version)
-    hearing = hear(store, seat, "calibrating", exam.questions(), limits, resume)
+    hearing = hear(store, seat, "calibrating", exam.questions, limits, resume)
     for reported in {answer.model for answer in hearing.answers.by_key.values()}:
         require_stranger(seat.judge, _authors(exam.items), reported)
     marks, drift = Marks(exam, hearing.answers), None

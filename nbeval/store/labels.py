@@ -1,7 +1,7 @@
 """People's labels. A label is never overwritten: a correction is a further row."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, TypeAlias
 
 import orjson
@@ -159,10 +159,14 @@ def _add(connection: Connection, into: LabelSet, rows: Sequence[Row], origin: Or
     insert(connection, "labels", table)
 
 
+def _fields(item: Item) -> Row:
+    return {own.name: getattr(item, own.name) for own in fields(Item)}
+
+
 def _save_items(connection: Connection, labels: Sequence[Label]) -> None:
     items = {item.key: item for label in labels for item in (label.item, label.other) if item}
     table = pl.DataFrame(
-        {"item": list(items), "content": [to_json(asdict(item)) for item in items.values()]}
+        {"item": list(items), "content": [to_json(_fields(item)) for item in items.values()]}
     )
     with lent(connection, "given", table):
         connection.execute(
