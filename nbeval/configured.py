@@ -9,9 +9,9 @@ RUN_OPTIONS = ("checks", "params", "concurrency", "timeout", "budget")
 
 
 def open_cases(settings: Settings, *, create: bool = True) -> tuple[Workspace, GoldenSet]:
-    settings.need("cases")
+    cases = settings.need("cases")
     ws = Workspace(settings.workspace if create or settings.workspace.exists() else ":memory:")
-    return ws, ws.load_cases(settings.need("cases"), **settings.some("columns"))
+    return ws, ws.load_cases(cases, **settings.some("columns"))
 
 
 def run_gate(settings: Settings) -> tuple[Workspace, GateResult]:

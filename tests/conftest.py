@@ -1,4 +1,5 @@
 import json
+import signal
 import threading
 from collections import namedtuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -116,3 +117,8 @@ def page(browser):
     yield opened
     opened.close()
     assert opened.outside == []
+
+
+def pytest_configure():
+    # A shell starts a background job with interrupts ignored, and some tests wait for one.
+    signal.signal(signal.SIGINT, signal.default_int_handler)

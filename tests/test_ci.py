@@ -194,16 +194,16 @@ def test_a_run_round_trips_and_is_never_overwritten(ws, place):
     )
     for table in ("trials", "grades"):
         pd.testing.assert_frame_equal(getattr(back, table), getattr(run, table))
-    assert (back.id, back.params, back.record.created_at) == (
+    assert (back.id, back.params, back._record.created_at) == (
         again.id,
         run.params,
-        run.record.created_at,
+        run._record.created_at,
     )
     change = nb.compare(back, run)
     assert (
         change.delta == 0
         and change.differences == []
-        and back.record.golden_version == golden.version
+        and back._record.golden_version == golden.version
     )
     with pytest.raises(nb.InputError, match=r"was not found|does not exist"):
         later.load_run(f"{folder}/v9.parquet", name="v9", storage_options=options)

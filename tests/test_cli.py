@@ -48,3 +48,11 @@ def test_importing_nbeval_leaves_the_heavy_libraries_for_later():
         "import sys, nbeval; print({'pandas', 'scipy', 'sklearn', 'altair'} & set(sys.modules))"
     )
     assert python(script).communicate()[0] == "set()\n"
+
+
+def test_compare_finds_the_workspace_that_the_settings_name(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.nbeval]\nworkspace = "kept/runs.duckdb"')
+    ws = nb.Workspace(tmp_path / "kept/runs.duckdb")
+    for name, score in (("v1", 0), ("v2", 1)):
+        ws.load_run(table([[score] * 2] * 9), name=name)
+    assert "v2 is better than v1" in cli("compare", "v1", "v2", cwd=tmp_path).stdout

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+import nbeval as nb
+from nbeval.records.shown import Shown
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -24,3 +27,16 @@ def test_examples_and_links(page, tmp_path, monkeypatch, capsys):
             assert body in capsys.readouterr().out
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_whatever_is_public_is_in_the_manual():
+    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    results = [nb.Workspace, nb.Case, nb.Trial, *Shown.__subclasses__()]
+    assert len(results) > 20
+    undocumented = [
+        f"{kind.__name__}.{name}"
+        for kind in results
+        for name in {*dir(kind), *kind.__annotations__}
+        if not name.startswith("_") and not re.search(rf"[.`]{name}\b", manual)
+    ]
+    assert undocumented == []

@@ -68,6 +68,9 @@ def test_threads_need_no_pickling(ws, processes):
         )
     with pytest.raises(nb.InputError, match="cannot be sent to another process"):
         ws.run(cases(ws), task, name="v2", executor=processes)
+    with pytest.raises(nb.InputError, match="cannot be sent to another process"):
+        ws.race(cases(ws), str, task, executor=processes)
+    assert ws.runs()["name"].tolist() == ["v1"]
 
 
 def test_a_broken_pool_stops_the_run_resumably(ws, tmp_path, capsys):

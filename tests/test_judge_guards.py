@@ -28,7 +28,7 @@ def test_a_judge_of_the_authors_family_is_refused(ws, serve, answer, author, mod
         assert not seen and "v1" not in ws
     run = ws.run(plain(ws), str, checks=[allowed if is_kin else judge], **options)
     assert ("allowed to judge its own family" in repr(ws["v1"])) == is_kin
-    assert run.record.judges["good"]["same_family"] == is_kin
+    assert run._record.judges["good"]["same_family"] == is_kin
 
 
 def test_an_author_that_only_the_output_names_stops_the_run_and_keeps_it(ws, serve):

@@ -101,3 +101,31 @@ def test_intervals_hold_the_truth_near_the_ceiling_where_the_plain_bootstrap_fai
         truths = (q - p).mean(), -0.072 * 6 / 6.3, p.mean(), 6 / 6.3
         held.append([i.low <= t <= i.high for i, t in zip(intervals, truths, strict=True)])
     assert np.mean(held, axis=0).min() >= 0.92
+
+
+def test_the_normal_draw_for_large_runs_matches_a_weight_for_every_observation():
+    rng = np.random.default_rng(2)
+    n, k, slow = 4000, 10, 60_000
+    old, new = (rng.random((2, n, k)) < 0.9) * 1.0  # Skewed, and only just large enough.
+    change = nb.compare(table(old.tolist()), table(new.tolist()), resamples=slow)
+    pulls = np.concatenate([(run - run.mean(1, keepdims=True)).ravel() for run in (-old, new)])
+    values, counts = np.unique(pulls.round(9) * (k / (k - 1)) ** 0.5 / (n * k), return_counts=True)
+    weights = rng.gamma(counts, size=(slow, counts.size))  # A sum of that many exponentials.
+    assert_close(change.rerun, change.delta + (weights - counts) @ values)
+
+
+@pytest.mark.parametrize("layout", ["by case", "by trial", "shuffled"])
+def test_many_cases_of_signed_scores_match_mann_whitney_in_any_order(layout):
+    rng = np.random.default_rng(3)
+    n, k = 4000, 30  # More than are sorted in one batch.
+    runs = rng.normal(size=(2, n, k)).round(1)  # With ties, and with zeros of both signs.
+    rows = np.arange(n * k).reshape(n, k)
+    rows = {"by case": rows, "by trial": rows.T, "shuffled": rng.permutation(n * k)}[layout].ravel()
+    fell, _ = case_tails(*(group_scores(rows // k, run.ravel()[rows], n) for run in runs))
+    wanted = stats.mannwhitneyu(*runs, alternative="greater", axis=1).pvalue
+    assert fell.p == pytest.approx(wanted, abs=0.004)
+
+
+def test_scores_that_differ_only_by_rounding_are_no_evidence():
+    fell, rose = case_tails(one_case([0.5] * 30), one_case([np.nextafter(0.5, 1)] * 30))
+    assert (fell.p[0], rose.p[0]) == (1, 1)

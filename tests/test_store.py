@@ -2,6 +2,7 @@ import threading
 from functools import partial
 
 import duckdb
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nbeval as nb
-from nbeval.store import schema
+from nbeval.store import database, schema
 
 
 @pytest.fixture
@@ -215,3 +216,36 @@ def test_stored_runs_compare_as_their_plain_tables_do(letters):
         ours, theirs = (getattr(own.rerun, end) for own in (tallied, plain))
         assert ours == pytest.approx(theirs, nan_ok=True)
     pd.testing.assert_frame_equal(tallied.cases[plain.cases.columns], plain.cases)
+
+
+def test_damage_in_a_larger_file_is_found_before_the_first_write(used, monkeypatch):
+    monkeypatch.setattr(database, "_VERIFIED_ON_OPENING", 0)
+    edit(used.path, "INSERT INTO items SELECT 'x', 'a needle in the file'")
+    data = used.path.read_bytes()
+    used.path.write_bytes(damaged := data.replace(b"a needle", b"A NEEDLE"))
+    assert damaged != data
+    ws = nb.Workspace(used.path)
+    with pytest.raises(nb.InputError, match="damaged"):
+        cases(ws, 9)
+    assert used.path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_stored_runs_compare_just_as_their_tables_do(seed):
+    """With a golden set or none, in any order, and with cases that only one of them has."""
+    rng, ws = np.random.default_rng(seed), nb.Workspace(":memory:", frames="polars")
+    ids = [f"c{i}" for i in rng.permutation(30)]
+
+    def made(name):
+        own = ids if seed % 2 else rng.permutation(ids)[:25].tolist()
+        if seed < 4:
+            golden = ws.load_cases([{"id": i, "input": i, "expected": "y"} for i in own])
+            return ws.run(golden, lambda q, trial: "yn"[trial.seed % 3 == 0], name=name, trials=4)
+        rows = rng.permutation(own * 4)
+        return ws.load_run({"case_id": rows, "score": rng.random(rows.size)}, name=name)
+
+    runs = [made("old"), made("new")]
+    stored = nb.compare(*runs)
+    plain = nb.compare(*(run.trials["case_id", "score"] for run in runs))
+    assert stored.cases.select(plain.cases.columns).equals(plain.cases)
+    assert (stored.left_out, stored.delta) == (plain.left_out, pytest.approx(plain.delta))

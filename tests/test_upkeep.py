@@ -37,8 +37,8 @@ def test_edits_only_ever_add_to_the_users_own_file(ws, write, name):
     assert {op[0] for op in opcodes} == {"equal", "insert"}
     again = ws.load_cases(path)
     assert again.version == golden.version and [case.id for case in again] == ["007", "b", "new"]
-    assert FAILURE.items() <= again.items[2].fields().items()
-    assert again.items[0]["archived"].endswith("Old: see #4") and len(again.working()) == 1
+    assert FAILURE.items() <= list(again)[2].fields().items()
+    assert next(iter(again))["archived"].endswith("Old: see #4") and len(again.working()) == 1
     rotated = again.hold_out(0.5, rotate=True)
     assert {c.id for c in rotated.working()} == {c.id for c in again if c.is_held_out}
 
@@ -52,7 +52,7 @@ def test_any_input_is_added_as_it_is_or_not_at_all(tmp_path, text, name):
     except nb.InputError:
         assert path.read_bytes() == FILES[name].encode()
     else:
-        assert ws.load_cases(path).items[-1].input == text
+        assert list(ws.load_cases(path))[-1].input == text
 
 
 @pytest.mark.parametrize(
@@ -165,6 +165,17 @@ def test_a_gain_that_does_not_carry_over_is_called_overfitting(ws, split):
         ws.carry_over(nb.compare(old, old), split)
 
 
+def test_carry_over_counts_errors_as_the_comparison_did(ws, split):
+    old, new = (ws.run(split, task, name="v") for task in (lambda q: 1 / 0, lambda q: "y"))
+    assert ws.carry_over(nb.compare(old, new, errors="fail"), split).verdict == "carries over"
+
+
+def test_a_race_on_the_held_out_cases_is_a_look(ws, split, capsys):
+    change = ws.race(split, lambda q: "n", lambda q: "y", held_out=True)
+    assert set(change.cases["case_id"]) == {case.id for case in split if case.is_held_out}
+    assert "now been seen in 2 runs" in capsys.readouterr().out
+
+
 def test_from_traffic_to_cases(ws, write):
     chats = [
         {
@@ -188,7 +199,7 @@ def test_from_traffic_to_cases(ws, write):
     modes = ws.failure_modes(review.labels, {"leak": 10, "wordy": 1})
     assert modes.table[["mode", "harm"]].values.tolist() == [["leak", 1.0], ["wordy", 0.4]]
     golden = ws.load_cases(write("cases.yaml", "- {input: a, fact: b}\n"))
-    added = golden.add(modes.cases("leak"), owner="security", must_refuse=True).items[1:]
+    _, *added = golden.add(modes.cases("leak"), owner="security", must_refuse=True)
     assert [(c["failure_mode"], c.input[:3], "checks" in c.key) for c in added] == [
         ("leak", "Ask", True)
     ] * 2

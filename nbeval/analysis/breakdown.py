@@ -53,7 +53,7 @@ def check_changes(pairing: Pairing, main: Measure, level: float) -> list[Part]:
             parts.append({"check": name, **_part(changes, 0, level), **role})
     # A bare number, but for a judge's, has no known direction: it can move but not regress.
     rises = [part["pass_rate"] or pairing.sides[1].judge_of(part["check"]) for part in parts]
-    return _judged(parts, [int(bool(known)) for known in rises], level)
+    return _with_statuses(parts, [int(bool(known)) for known in rises], level)
 
 
 def moved_components(checks: list[Part]) -> list[Part]:
@@ -90,7 +90,7 @@ def slice_changes(cases: CaseChanges, by: str | Sequence[str] | None, level: flo
             | {"regressed": int(regressed[i]), "dropped": int(dropped[i])}
             for i, value in enumerate(values)
         ]
-    return _judged(parts, [cases.measure.sign] * len(parts), level)
+    return _with_statuses(parts, [cases.measure.sign] * len(parts), level)
 
 
 def _shared_checks(pairing: Pairing) -> list[str]:
@@ -110,15 +110,11 @@ def _check_columns(pairing: Pairing) -> list[str]:
         and old.table[name].count()
         and new.table[name].count()
     ]
-    both = (
-        pl.concat([side.table.select("case_id", *names) for side in (old, new)]) if names else None
-    )
-    return [
-        name
-        for name in names
-        if both is not None
-        and not both.select("case_id", name).drop_nulls().unique()["case_id"].is_unique().all()
-    ]
+    if not names:
+        return []
+    both = pl.concat([side.table.select("case_id", *names) for side in (old, new)])
+    distinct = (both.select("case_id", name).drop_nulls().unique() for name in names)
+    return [own.columns[1] for own in distinct if own["case_id"].is_duplicated().any()]
 
 
 def _tags(pairing: Pairing, by: str | Sequence[str] | None) -> list[pl.Series]:
@@ -143,10 +139,8 @@ def _is_label(tag: pl.Series) -> bool:
 
 
 def _part(changes: GroupChanges, index: int, level: float) -> Part:
-    delta, margin = (
-        float(changes.delta[index]),
-        z_score(level) * float(changes.standard_error[index]),
-    )
+    delta = float(changes.delta[index])
+    margin = z_score(level) * float(changes.standard_error[index])
     return {
         "cases": int(changes.cases[index]),
         "baseline": float(changes.baseline[index]),
@@ -158,7 +152,7 @@ def _part(changes: GroupChanges, index: int, level: float) -> Part:
     }
 
 
-def _judged(parts: list[Part], signs: list[int], level: float) -> list[Part]:
+def _with_statuses(parts: list[Part], signs: list[int], level: float) -> list[Part]:
     """The parts with a status that allows for how many there are, worst first."""
     clear = holm(np.array([part.pop("p") for part in parts]), 1 - level)
     for part, sign, is_clear in zip(parts, signs, clear.tolist(), strict=True):
@@ -166,10 +160,8 @@ def _judged(parts: list[Part], signs: list[int], level: float) -> list[Part]:
         words = ("regressed", "fixed") if is_clear and sign else ("dropped", "rose")
         part |= {"status": words[gain > 0] if gain else "same", "beyond_noise": is_clear}
     order = ["regressed", "dropped", "same", "rose", "fixed"]
-    ranked = zip(parts, signs, strict=True)
-    return [
-        p
-        for p, _ in sorted(
-            ranked, key=lambda x: (order.index(x[0]["status"]), x[0]["delta"] * (x[1] or 1))
-        )
+    ranks = [
+        (order.index(part["status"]), part["delta"] * (sign or 1))
+        for part, sign in zip(parts, signs, strict=True)
     ]
+    return [parts[place] for place in sorted(range(len(parts)), key=ranks.__getitem__)]

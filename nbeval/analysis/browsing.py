@@ -137,15 +137,6 @@ class Browser:
             for c, codes in zip(columns, self._pairing.codes, strict=True)
         ]
 
-    @cached_property
-    def _has_error(self) -> list[Any]:
-        return [
-            side.table["error"].is_not_null().to_numpy()
-            if len(side.errors)
-            else np.zeros(len(side.table), bool)
-            for side in self._pairing.sides
-        ]
-
     def _rows_of(self, side: int, code: int) -> Ints:
         return self._trials_of(side, code)[0]
 
@@ -157,10 +148,8 @@ class Browser:
         if (early := self._early[side]) is not None:  # A tallied row stands for several trials.
             owners, bits = np.nonzero(early[rows, None] >> np.arange(62) & 1)
             is_late = early[rows] == 0
-            rows, numbers = (
-                np.append(rows[owners], rows[is_late]),
-                np.append(bits, numbers[is_late]),
-            )
+            rows = np.append(rows[owners], rows[is_late])
+            numbers = np.append(bits, numbers[is_late])
         shown = np.arange(rows.size)
         if rows.size > MAX_TRIALS:
             ranked = np.lexsort((numbers, self._values[side][rows]))
@@ -184,7 +173,7 @@ class Browser:
     def _mark(self, side: int, row: int) -> View:
         value, measure = float(self._values[side][row]), self._measure
         if measure is None or value != value:
-            return {"mark": "error" if self._has_error[side][row] else "unscored"}
+            return {"mark": "error" if self._pairing.sides[side].has_error[row] else "unscored"}
         worst, best = measure.worst_and_best
         level = (value - worst) / ((best - worst) or 1)
         if measure.scale.pass_fail:
@@ -280,7 +269,7 @@ class Browser:
         found = np.any([holds(column).to_numpy() for column in own], axis=0)
         for side in self._pairing.sides:
             if side.run:
-                found |= self._mask(side.run.source.search(text))
+                found |= self._mask(side.run._source.search(text))
             for name in {"output", "error"} & set(side.table.columns) if not side.run else ():
                 if side.table[name].dtype == pl.String:
                     found |= self._mask(side.table["case_id"].filter(holds(side.table[name])))
@@ -305,7 +294,7 @@ def _with_texts(side: Trials, trials: pl.DataFrame) -> list[tuple[View, list[Vie
     """Each trial with its output and its grades, which a stored run reads only now."""
     if side.run is None:
         return [(row, []) for row in trials.to_dicts()]
-    stored = side.run.source.of_cases(trials["case_id"].unique().to_list())
+    stored = side.run._source.of_cases(trials["case_id"].unique().to_list())
     by_key = {(row["case_id"], row["trial"]): row for row in stored.trials.to_dicts()}
     graded: dict[object, list[View]] = {}
     for grade in stored.grades.to_dicts():
@@ -317,12 +306,7 @@ def _with_texts(side: Trials, trials: pl.DataFrame) -> list[tuple[View, list[Vie
 def run_browser(pairing: Pairing, measure: Measure | None) -> Browser:
     """One run's cases: those that never pass first, then the flaky ones."""
     (side,), (codes,), n = pairing.sides, pairing.codes, len(pairing.ids)
-    failed = (
-        side.table["error"].is_not_null().to_numpy()
-        if len(side.errors)
-        else np.zeros(codes.size, bool)
-    )
-    errors = np.bincount(codes[failed], minlength=n)
+    errors = np.bincount(codes[side.has_error], minlength=n)
     means, names = np.full(n, np.nan), ["errored", "unscored"]
     kinds, sign = [errors > 0], 1
     if measure:

@@ -63,7 +63,7 @@ class CarryOver(Shown):
             notes=[
                 *[few] * (self.verdict == "overfitting"),
                 f"These cases have been seen in {count(self.looks, 'run')}; "
-                f"each look wears them down.",
+                "each look wears them down.",
                 *(note for own in self.held_out._findings.health for note in own.notes()),
             ],
             next_steps=[step, *[rotate] * (self.looks >= WORN_OUT)],

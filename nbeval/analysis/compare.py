@@ -18,8 +18,8 @@ from nbeval.analysis.health import health_of
 from nbeval.analysis.measures import Better, Errors, measure, require_direction
 from nbeval.analysis.pairing import pair
 from nbeval.analysis.raced import CLAIM_LEVEL, raced
-from nbeval.analysis.trials import RunOrTable, Trials, trials_of
-from nbeval.analysis.verdicts import Verdict, judged, no_surer_than
+from nbeval.analysis.trials import RunOrTable, told_apart, trials_of
+from nbeval.analysis.verdicts import Verdict, no_surer_than, with_verdict
 from nbeval.formats.writing import write_whole
 from nbeval.records.errors import InputError, require_choice
 from nbeval.records.frames import Frame, to_frame
@@ -154,15 +154,10 @@ def compare(
     'within noise'
     """
     bootstrap = Bootstrap(level, resamples, seed)
-    pairing = pair(
-        _told_apart(
-            *(
-                trials_of(own, name, case, tally=score not in USAGE)
-                for name, own in (("baseline", baseline), ("candidate", candidate))
-            )
-        ),
-        case,
-    )
+    tally = score not in USAGE
+    old = trials_of(baseline, "baseline", case, tally=tally)
+    new = trials_of(candidate, "candidate", case, tally=tally)
+    pairing = pair(told_apart(old, new), case)
     measured = measure(pairing, score, better, errors)
     require_direction(measured)
     race = raced(pairing, measured, level)
@@ -170,8 +165,8 @@ def compare(
     cases = case_changes(pairing, measured, 1 - claims)
     if not cases.scored.any() and not cases.counts["errored"]:
         raise InputError(f"No case has a value for {score!r} in both runs. Name another score=.")
-    rerun = race.rerun if race else judged(measured, bootstrap.rerun_change)
-    new_cases = judged(measured, bootstrap.new_cases_change)
+    rerun = race.rerun if race else with_verdict(measured, bootstrap.rerun_change)
+    new_cases = with_verdict(measured, bootstrap.new_cases_change)
     found = Findings(
         cases=cases,
         rerun=rerun,
@@ -200,15 +195,6 @@ def compare(
         differences=found.differences,
         _findings=found,
     )
-
-
-def _told_apart(baseline: Trials, candidate: Trials) -> list[Trials]:
-    """Two runs of one name go by their numbers too."""
-    if baseline.name != candidate.name:
-        return [baseline, candidate]
-    return [
-        replace(s, name=f"{s.name} (run {s.run.id})") if s.run else s for s in (baseline, candidate)
-    ]
 
 
 def _without_nan(value: Any) -> Any:

@@ -71,14 +71,8 @@ def comparison_card(found: Findings) -> Card:
         figure=" -> ".join(map(unit.value, found.means)) if found.cases.scored.any() else "",
         tone="warn" if broke and verdict != "worse" else TONES.get(verdict, "plain"),
         bars=[
-            Bar(
-                label,
-                i,
-                unit.change_with_range(i),
-                reading,
-                TONES.get(v, "plain"),
-            )
-            for label, i, v, reading in bars
+            Bar(label, own, unit.change_with_range(own), reading, TONES.get(said, "plain"))
+            for label, own, said, reading in bars
         ],
         bars_show_change=True,
         summary=_summary(found),
@@ -136,10 +130,8 @@ def _new_cases_reading(found: Findings) -> str:
     needed = outlook.cases_for(interval.estimate, 1, _POWER)
     if needed is None:
         return "not shown"
-    return (
-        f"not shown; about {roughly(max(needed, cases.scored.size + 1))} cases would show it four "
-        f"times in five"
-    )
+    enough = roughly(max(needed, cases.scored.size + 1))
+    return f"not shown; about {enough} cases would show it four times in five"
 
 
 def _summary(found: Findings) -> str:
@@ -346,5 +338,5 @@ def _how_to_tell(found: Findings) -> str:
     return (
         f"To see a change of {found.unit.size(target)} four times in five, make fresh runs of both "
         f"with trials={needed} ({2 * n * needed:,} calls), or use ws.race. "
-        f"Topping these up would raise false alarms."
+        "Topping these up would raise false alarms."
     )

@@ -13,6 +13,7 @@ from nbeval.analysis.trials import RunOrTable, Trials, trials_of
 from nbeval.formats.frames import frame_kind, from_frame
 from nbeval.formats.numbers import to_numbers
 from nbeval.records.errors import InputError, count, require_level, suggest
+from nbeval.records.grade import TRIAL_KEYS
 from nbeval.records.interval import Interval
 from nbeval.records.labels import Labels
 from nbeval.records.shown import Shown
@@ -115,22 +116,23 @@ def _labels_of(side: Trials, human: str | Labels) -> tuple[Floats, list[str]]:
             hint = suggest(str(human), side.own_columns)
             raise InputError(f"{side.origin.label} has no column {human!r}. {hint}")
         return to_numbers(side.table[human], side.origin).to_numpy(), []
-    current = human.source.current()
+    current = human._source.current()
     if side.run is None or human.kind in ("preference", "category"):
         raise InputError("human= takes a column's name, or a run's pass, bucket or score labels.")
     if any(label.dimension for label in current):
         raise InputError(f"The labels {human.name!r} have several dimensions. Load just one.")
-    keys = ["case_id", "trial"]
-    outputs = side.run.source.whole().trials.select(*keys, "output")
+    outputs = side.run._source.whole().trials.select(*TRIAL_KEYS, "output")
     given = pl.DataFrame(
         [
-            (own.item.case_id, own.item.trial, own.item.output, human.rank(own.value))
+            (own.item.case_id, own.item.trial, own.item.output, human._rank(own.value))
             for own in current
         ],
         {**outputs.schema, "label": pl.Float64},
         orient="row",
-    ).join(outputs, [*keys, "output"])
-    placed = side.table.select(keys).join(given.unique(keys), keys, "left", maintain_order="left")
+    ).join(outputs, [*TRIAL_KEYS, "output"])
+    placed = side.table.select(TRIAL_KEYS).join(
+        given.unique(TRIAL_KEYS), TRIAL_KEYS, "left", maintain_order="left"
+    )
     strays = len(current) - given.height
     notes = [f"Left out: {count(strays, 'label')} for outputs that are not in this run."]
     return placed["label"].to_numpy(), notes * bool(strays)

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import polars as pl
 
 from nbeval.analysis.correlate_card import correlation_card
-from nbeval.analysis.pairs import column_named, groups_of, pair_of, require_one_version
+from nbeval.analysis.post_pairs import column_named, groups_of, pair_of, require_one_version
 from nbeval.analysis.posts import Engagement
-from nbeval.analysis.predictions import Finding, Prediction, Study, findings_of
+from nbeval.analysis.predictions import PairResult, Prediction, Study, pair_results
 from nbeval.analysis.scatter import Scatter, over_time
 from nbeval.analysis.surprises import surprises_of
 from nbeval.formats.frames import frame_kind, from_frame
@@ -79,7 +79,7 @@ class Correlation(Shown):
         study = self._study
         return surprises_of(study.table, study.findings[0].pair, study.bootstrap.level)
 
-    def _by(self, method: Method, finding: Finding) -> Interval:
+    def _by(self, method: Method, finding: PairResult) -> Interval:
         pair = finding.pair
         return correlation(method, pair.x, pair.y, self._study.bootstrap, pair.groups).interval
 
@@ -130,7 +130,7 @@ def correlate(
     pairs = [pair_of(table, *names, exposure, groups) for names in product(scores, outcomes)]
     study = Study(
         table=table,
-        findings=findings_of(pairs, bootstrap),
+        findings=pair_results(pairs, bootstrap),
         within=_listed(within),
         bootstrap=bootstrap,
         drafts=None if joined is None else joined._drafts,

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from nbeval.analysis.pairs import ORIGIN, Pair
-from nbeval.analysis.predictions import MIN_VARIED, USEFUL, Finding, Prediction, Study
+from nbeval.analysis.post_pairs import ORIGIN, Pair
+from nbeval.analysis.predictions import MIN_VARIED, USEFUL, PairResult, Prediction, Study
 from nbeval.analysis.surprises import name_of
 from nbeval.formats.numbers import to_numbers
 from nbeval.records.errors import clip, count, listed
@@ -75,11 +75,11 @@ def correlation_card(
     )
 
 
-def is_weak(finding: Finding) -> bool:
+def is_weak(finding: PairResult) -> bool:
     return finding.verdict == "predicts" and finding.rho.high < USEFUL
 
 
-def title_of(finding: Finding, tried: int = 1) -> str:
+def title_of(finding: PairResult, tried: int = 1) -> str:
     score, measure = clip(finding.pair.score, 40), clip(finding.pair.measure, 60)
     if tried > 1 and finding.verdict == "cannot tell":
         return f"No score is yet shown to predict engagement; nearest is {score} for {measure}"
@@ -98,10 +98,8 @@ def _odds(tau: Interval, pair: Pair) -> str:
     x, y = (
         own.size**2 - (np.unique(own, return_counts=True)[1] ** 2).sum() for own in (pair.x, pair.y)
     )
-    return (
-        f"the higher-scored post wins {(1 + tau.estimate * math.sqrt(y / max(x, 1))) / 2:.0%} of "
-        f"pairs"
-    )
+    wins = (1 + tau.estimate * math.sqrt(y / max(x, 1))) / 2
+    return f"the higher-scored post wins {wins:.0%} of pairs"
 
 
 def _constant_card(study: Study, pair: Pair) -> Card:
@@ -125,28 +123,14 @@ def _constant_card(study: Study, pair: Pair) -> Card:
 
 
 def _pairs(study: Study) -> list[Row]:
-    rows = [
-        Row(
-            (
-                clip(own.pair.score, 40),
-                clip(own.pair.outcome, 40),
-                "",
-                f"{own.pair.constant} does not vary",
-            ),
-            "warn",
-        )
-        if own.pair.constant
-        else Row(
-            (
-                clip(own.pair.score, 40),
-                clip(own.pair.outcome, 40),
-                Unit().change_with_range(own.rho),
-                own.verdict + " weakly" * is_weak(own),
-            ),
-            TONES[own.verdict],
-        )
-        for own in study.findings
-    ]
+    rows = []
+    for own in study.findings:
+        names = clip(own.pair.score, 40), clip(own.pair.outcome, 40)
+        if own.pair.constant:
+            rows.append(Row((*names, "", f"{own.pair.constant} does not vary"), "warn"))
+        else:
+            said = own.verdict + " weakly" * is_weak(own)
+            rows.append(Row((*names, Unit().change_with_range(own.rho), said), TONES[own.verdict]))
     return rows if len(rows) > 1 else []
 
 
@@ -165,7 +149,7 @@ def _noise(pair: Pair, rho: Interval) -> Iterator[str]:
         yield f"{amount} of the spread in {pair.outcome} is only counting noise{ceiling}."
 
 
-def _narrowing(study: Study, finding: Finding) -> Iterator[str]:
+def _narrowing(study: Study, finding: PairResult) -> Iterator[str]:
     """Rows with a score and no outcome are taken for drafts that were not published."""
     pair, table = finding.pair, study.table
     if study.drafts is None:
@@ -219,7 +203,7 @@ def _left_out(study: Study, pair: Pair) -> Iterator[str]:
         yield f"Left out as alone in their group: {count(pair.alone, 'row')}."
 
 
-def _steps(study: Study, finding: Finding) -> list[str]:
+def _steps(study: Study, finding: PairResult) -> list[str]:
     if finding.verdict == "cannot tell":
         level = 1 - (1 - study.bootstrap.level) / len(study.findings)
         groups, n = finding.pair.groups, finding.pair.rows.size

@@ -19,21 +19,24 @@ def runs_chart(runs: Sequence[Run], kind: str, golden: str | None) -> Chart:
     """`runs` are oldest first. Sets are never pooled: by default it is the newest run's."""
     from nbeval.views.charts import history
 
-    golden = golden or (runs[-1].record.golden if runs else None)
-    chosen = [run for run in runs if run.record.golden == golden]
+    golden = golden or (runs[-1]._record.golden if runs else None)
+    chosen = [run for run in runs if run._record.golden == golden]
     if kind == "cost":
         newest = {run.name: run for run in chosen}.values()
-        chosen = [run for run in newest if not _break(run.record, chosen[-1].record)]
+        chosen = [run for run in newest if not _break(run._record, chosen[-1]._record)]
     scored = [(run, found) for run in chosen[-_MAX_RUNS:] if (found := _noise_if_scored(run))]
     if not scored:
         raise InputError(
             f"There is no scored run{f' on {golden!r}' * bool(golden)} to chart"
-            f"{', as races are left out' * any(r.record.race for r in chosen)}. See ws.runs()."
+            f"{', as races are left out' * any(r._record.race for r in chosen)}. See ws.runs()."
         )
     rows, unit = [_row(*both) for both in scored], scored[-1][1]._measure.unit
     scope = f"On {golden}, with rerun noise." if golden else "With rerun noise."
     if kind == "history":
-        breaks = ["", *(_break(old.record, new.record) for (old, _), (new, _) in pairwise(scored))]
+        breaks = [
+            "",
+            *(_break(old._record, new._record) for (old, _), (new, _) in pairwise(scored)),
+        ]
         rows = [row | {"broken_by": cause} for row, cause in zip(rows, breaks, strict=True)]
         notes = " Scores across a dashed line cannot be compared." * any(breaks)
         return history.history_chart(
@@ -67,7 +70,7 @@ def _noise_if_scored(run: Run) -> Noise | None:
 
 def _row(run: Run, found: Noise) -> View:
     table, health = found._pairing.sides[0].table, found._health
-    own = {"run_id": run.id, "name": run.name, "made": f"{run.record.created_at:%Y-%m-%d %H:%M}"}
+    own = {"run_id": run.id, "name": run.name, "made": f"{run._record.created_at:%Y-%m-%d %H:%M}"}
     own |= {field: table[field].mean() for field in ("cost", "seconds")}
     return own | {"score": found.rerun, "errors": health.errors + health.unfinished}
 

@@ -173,7 +173,7 @@ def _require_score(sides: Sequence[Trials], score: str) -> None:
         if score == "score" and side.run:
             raise InputError(
                 f"Run {side.name!r} is unscored: no check passed or failed its outputs. Grade them "
-                f"with ws.regrade(run, checks=...), or name another score=. "
+                "with ws.regrade(run, checks=...), or name another score=. "
                 f"{suggest(score, choices)}"
             )
         raise InputError(

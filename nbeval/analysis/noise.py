@@ -209,8 +209,7 @@ class Noise(Shown):
         if self._measure.scale.pass_fail and k > 1:
             notes.append(
                 f"In {k} tries, {unit.value(self.pass_at(k))} of cases pass at least once "
-                f"(pass@{k}) "
-                f"and {unit.value(self.pass_all(k))} pass every time (pass^{k})."
+                f"(pass@{k}) and {unit.value(self.pass_all(k))} pass every time (pass^{k})."
             )
         return notes
 
@@ -219,10 +218,10 @@ class Noise(Shown):
         if scores.counts.max() == 1:
             return "Run it with trials=5 to see how much of this score is luck."
         smallest = self._outlook.detectable(scores.counts.size, round(scores.counts.mean()), 0.8)
+        size = self._measure.unit.size(smallest)
         return (
-            f"Two runs of this size show a change of {self._measure.unit.size(smallest)} four "
-            f"times "
-            "in five. For a smaller one, size the runs with nb.noise(run).plan(detect=...)."
+            f"Two runs of this size show a change of {size} four times in five. "
+            "For a smaller one, size the runs with nb.noise(run).plan(detect=...)."
         )
 
 

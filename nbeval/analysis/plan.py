@@ -96,10 +96,8 @@ def make_plan(
         )
     outlook = Outlook(within=within, between=between, scale=scale, level=level)
     trials_now = round(scores.counts.mean())
-    trials, cases = (
-        outlook.trials_for(detect, n, power),
-        outlook.cases_for(detect, trials_now, power),
-    )
+    trials = outlook.trials_for(detect, n, power)
+    cases = outlook.cases_for(detect, trials_now, power)
     if trials is None or cases is None:
         raise InputError(
             f"detect={detect!r} is too small for any run to show. Plan for a larger change."

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from nbeval.analysis.pairs import Pair
+from nbeval.analysis.post_pairs import Pair
 from nbeval.records.interval import Interval
 from nbeval.stats.bootstrap import Bootstrap
 from nbeval.stats.correlation import correlation
@@ -22,7 +22,7 @@ USEFUL = 0.3  # Below this, the better-scored of two posts wins under 60% of the
 
 
 @dataclass(frozen=True)
-class Finding:
+class PairResult:
     pair: Pair
     rho: Interval
     p: float
@@ -32,18 +32,18 @@ class Finding:
 @dataclass(frozen=True)
 class Study:
     table: pl.DataFrame
-    findings: Sequence[Finding]  # Best supported first.
+    findings: Sequence[PairResult]  # Best supported first.
     within: Sequence[str]
     bootstrap: Bootstrap
     drafts: pl.DataFrame | None  # The scores of what was not published.
     notes: Sequence[str]
 
 
-def findings_of(pairs: Sequence[Pair], bootstrap: Bootstrap) -> list[Finding]:
+def pair_results(pairs: Sequence[Pair], bootstrap: Bootstrap) -> list[PairResult]:
     found = [correlation("spearman", own.x, own.y, bootstrap, own.groups) for own in pairs]
     survives = holm(np.array([own.p for own in found]), 1 - bootstrap.level)
     findings = [
-        Finding(pair, own.interval, own.p, _verdict(pair, own.interval, bool(is_sure)))
+        PairResult(pair, own.interval, own.p, _verdict(pair, own.interval, bool(is_sure)))
         for pair, own, is_sure in zip(pairs, found, survives, strict=True)
     ]
     order = ("predicts", "predicts the reverse", "cannot tell", "does not predict")

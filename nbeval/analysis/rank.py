@@ -14,7 +14,7 @@ from nbeval.analysis.measures import Better, Errors, Measure, measure, require_d
 from nbeval.analysis.pairing import Pairing, left_out_notes, pair
 from nbeval.analysis.raced import refuse_raced
 from nbeval.analysis.trials import RunOrTable, trials_of
-from nbeval.analysis.verdicts import judged
+from nbeval.analysis.verdicts import with_verdict
 from nbeval.records.errors import InputError, count, listed, require_level
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.interval import Interval
@@ -110,11 +110,11 @@ class Ranking(Shown):
             beyond = "should hold" if self.holds_on_new_cases else "is not yet shown to hold"
             return [
                 f"Keep {self.winner}; its lead {beyond} on new cases. "
-                f"nb.compare shows what it broke."
+                "nb.compare shows what it broke."
             ]
         return [
             f"Choose among {listed(self.contenders, 4)} by cost or simplicity, "
-            f"or make fresh runs of "
+            "or make fresh runs of "
             "the top two and compare them. The top score here is flattered by luck."
         ]
 
@@ -198,7 +198,7 @@ def _holds_on_new_cases(measured: Measure, winner: int, level: float) -> bool:
     alpha = (1 - level) / len(others)
     method = Bootstrap(1 - alpha, max(10_000, round(50 / alpha))).new_cases_change
     duels = (replace(measured, runs=[other, measured.runs[winner]]) for other in others)
-    return all(judged(duel, method)[1] == "better" for duel in duels)
+    return all(with_verdict(duel, method)[1] == "better" for duel in duels)
 
 
 def _verdict(

@@ -130,5 +130,5 @@ def retest_result(change: Comparison, baseline: Run | None, candidate: Run) -> R
     )
     order = pl.col("status").cast(pl.Enum(list(_OUTCOMES))), pl.col("delta") * measured.sign
     return Retest(
-        _table=table.sort(*order, "case_id"), _notes=tuple(notes), _frames=candidate.frames
+        _table=table.sort(*order, "case_id"), _notes=tuple(notes), _frames=candidate._frames
     )

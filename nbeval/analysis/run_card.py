@@ -32,8 +32,8 @@ def _card_of(run: Run, side: Trials) -> Card:
     if is_raced(side):
         size = count(health.trials - health.unfinished, "trial")
         step = (
-            "Its trials are spread unevenly, so read it beside its rival: nb.compare(baseline, "
-            "candidate)."
+            "Its trials are spread unevenly, so read it beside its rival: "
+            "nb.compare(baseline, candidate)."
         )
         return Card(
             title=f"{run.name}, one side of a race", figure=size, notes=facts, next_steps=[step]
@@ -100,8 +100,8 @@ def _checks(side: Trials) -> Section:
 def _role(check: str, is_rate: bool, side: Trials) -> str:
     if side.record and check in side.record.apart:
         return "; scored apart"
-    if not is_rate and side.judge_of(check) and check not in getattr(side.record, "judges", ()):
-        return ""  # One dimension of a rubric.
+    if not is_rate and side.record and side.record.is_dimension(check):
+        return ""
     return "" if is_rate else "; not in the score, having no pass_at="
 
 
@@ -117,7 +117,7 @@ def _usage(side: Trials) -> list[str]:
 
 
 def _provenance(run: Run) -> list[str]:
-    record = run.record
+    record = run._record
     made = [f"Run {record.run_id}", f"{record.created_at:%Y-%m-%d %H:%M} UTC"]
     made += [f"regraded from run {record.parent}"] * (record.kind == "regrade")
     made += [f"on {record.golden} {record.golden_version}"] * bool(record.golden)

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from nbeval.analysis.correlate_card import title_of
-from nbeval.analysis.pairs import Pair, published_times
-from nbeval.analysis.predictions import Finding, Study
+from nbeval.analysis.post_pairs import Pair, published_times
+from nbeval.analysis.predictions import PairResult, Study
 from nbeval.analysis.surprises import bucket_places, name_of
 from nbeval.records.errors import InputError, clip, listed
 from nbeval.records.values import to_text
@@ -91,7 +91,7 @@ class Scatter:
         table = pl.DataFrame(line, ["x", "y", "low", "high"], orient="row")
         return table.with_columns(pl.all().round_sig_figs(4), pair=number).to_dicts()
 
-    def _caption(self, number: int, finding: Finding) -> View:
+    def _caption(self, number: int, finding: PairResult) -> View:
         pair, within = finding.pair, self.study.within
         against = f", against its {listed(within)}'s mean" * bool(within)
         figure = f"Spearman {Unit().change_with_range(finding.rho)}"

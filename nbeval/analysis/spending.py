@@ -61,16 +61,14 @@ def forecast_of(
     totals: dict[str, float | None] = {"cost": None, "seconds": None}
     judged, longest = {}, 0.0
     if like:
-        table = like.source.lean().trials
+        table = like._source.lean().trials
         judged, means = spent_on(table), table.group_by("case_id").agg(pl.mean(*totals))
         means = pl.DataFrame({"case_id": case_ids}).join(means, "case_id", how="left")
         for name in (name for name in totals if table[name].count()):
             totals[name] = float(means[name].fill_null(table[name].mean()).sum()) * trials
         longest = float(means["seconds"].fill_null(0).to_numpy().max())
-    seconds, each = (
-        totals["seconds"],
-        judged["cost"] / judged["calls"] if "cost" in judged else None,
-    )
+    seconds = totals["seconds"]
+    each = judged["cost"] / judged["calls"] if "cost" in judged else None
     return Forecast(
         calls=len(case_ids) * trials,
         judge_calls=questions * trials,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbeval.analysis.pairs import Pair
+from nbeval.analysis.post_pairs import Pair
 from nbeval.formats.labels import LADDERS, label_column
 from nbeval.records.values import to_text
 from nbeval.stats.correlation import percentiles

@@ -1,10 +1,11 @@
 """A run or a table, as the one shape that every analysis reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from nbeval.formats.frames import frame_kind, from_frame
@@ -13,9 +14,9 @@ from nbeval.formats.sheet import Origin
 from nbeval.formats.trials import error_text
 from nbeval.records.errors import InputError, suggest
 from nbeval.records.frames import FrameKind
-from nbeval.records.grade import GRADE_SCHEMA
+from nbeval.records.grade import GRADE_SCHEMA, TRIAL_KEYS
 from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord, Trust
-from nbeval.stats.scores import Ints
+from nbeval.stats.scores import Ints, Mask
 
 # A `Run`, or a pandas, Polars or Arrow table with a row for each trial.
 RunOrTable: TypeAlias = Any
@@ -38,7 +39,7 @@ class Trials:
 
     @property
     def record(self) -> RunRecord | None:
-        return None if self.run is None else self.run.record
+        return None if self.run is None else self.run._record
 
     @property
     def origin(self) -> Origin:
@@ -52,7 +53,7 @@ class Trials:
     @property
     def grade_keys(self) -> list[str]:
         is_tallied = self.given_grades is not None and "outcome" in self.given_grades.columns
-        return ["outcome"] if is_tallied else ["case_id", "trial"]
+        return ["outcome"] if is_tallied else TRIAL_KEYS
 
     @cached_property
     def grades(self) -> pl.DataFrame | None:
@@ -76,6 +77,12 @@ class Trials:
         if "error" not in self.table.columns:
             return pl.Series("error", dtype=pl.String)
         return self.table["error"].drop_nulls()
+
+    @cached_property
+    def has_error(self) -> Mask:
+        if not len(self.errors):
+            return np.zeros(len(self.table), bool)
+        return self.table["error"].is_not_null().to_numpy()
 
     @cached_property
     def own_columns(self) -> list[str]:
@@ -143,8 +150,8 @@ def case_columns(trials: pl.DataFrame) -> pl.DataFrame | None:
 
 
 def _from_run(run: Run, tally: bool) -> Trials:
-    tables = run.source.tallies() if tally else run.source.lean()
-    table, planned = tables.trials, run.record.trials_per_case
+    tables = run._source.tallies() if tally else run._source.lean()
+    table, planned = tables.trials, run._record.trials_per_case
     is_tallied, positions = "outcome" in tables.grades.columns, tables.positions
     if table["pending"].count():
         error = pl.when(pl.col("pending").is_null()).then("error")
@@ -154,14 +161,14 @@ def _from_run(run: Run, tally: bool) -> Trials:
     if (
         planned
         and tables.cases is not None
-        and not (run.record.task and made == planned * len(tables.cases))
+        and not (run._record.task and made == planned * len(tables.cases))
     ):
         counts = table.group_by("case_id").agg(count=pl.sum("repeats") if is_tallied else pl.len())
         if len(unmade := _unmade(counts, tables.cases, planned)):
             unmade = unmade.with_columns(repeats=pl.lit(1, pl.Int64)) if is_tallied else unmade
             table, positions = pl.concat([table, unmade], how="diagonal"), None
     return Trials(
-        run.name, run.frames, table, tables.grades, tables.cases, run, tables.standings, positions
+        run.name, run._frames, table, tables.grades, tables.cases, run, tables.standings, positions
     )
 
 
@@ -193,3 +200,11 @@ def _from_table(table: pl.DataFrame, name: str, kind: FrameKind, case: str) -> T
     if "check" in columns and "status" in columns:
         raise InputError(f"{origin.label} has a row for each check. Pass the run, or run.trials.")
     return Trials(name, kind, table)
+
+
+def told_apart(baseline: Trials, candidate: Trials) -> list[Trials]:
+    """Two runs of one name go by their numbers too."""
+    sides = [baseline, candidate]
+    if baseline.name != candidate.name:
+        return sides
+    return [replace(s, name=f"{s.name} (run {s.run.id})") if s.run else s for s in sides]

@@ -19,7 +19,7 @@ def verdict_of(interval: Interval, sign: int) -> Verdict:
     return "within noise"
 
 
-def judged(measure: Measure, method: Method) -> tuple[Interval, Verdict]:
+def with_verdict(measure: Measure, method: Method) -> tuple[Interval, Verdict]:
     """The change over the trials that were scored, and its verdict once gaps are allowed for."""
     old, new = measure.runs
     scale, sign = measure.scale, measure.sign

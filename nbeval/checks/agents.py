@@ -117,18 +117,12 @@ def no_wasted_calls(allowed: int = 0, *, tools: list[str] | None = None) -> Test
         wasted, seen = [], set()
         for call in output.tool_calls:
             answered = _identity(call), to_json(call.get("result"))
-            if (
-                call.get("failed")
-                or answered in seen
-                or (tools is not None and call["name"] not in tools)
-            ):
-                why = (
-                    "failed"
-                    if call.get("failed")
-                    else "repeated"
-                    if answered in seen
-                    else "not needed"
-                )
+            faults = {
+                "failed": call.get("failed"),
+                "repeated": answered in seen,
+                "not needed": tools is not None and call["name"] not in tools,
+            }
+            if why := next(filter(faults.get, faults), None):
                 wasted.append(f"{call['name']} ({why})")
             seen.add(answered)
         return (

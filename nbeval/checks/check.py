@@ -197,7 +197,7 @@ def check(
 
 def _graded_by(labels: Labels, pass_at: float | None) -> Check:
     """A person's labels as a check. A label holds for the very output that it was given to."""
-    current = labels.source.current()
+    current = labels._source.current()
     if labels.kind in ("preference", "category") or any(label.dimension for label in current):
         raise InputError(
             f"The labels {labels.name!r} cannot grade: that takes one pass or fail, bucket or "
@@ -206,7 +206,7 @@ def _graded_by(labels: Labels, pass_at: float | None) -> Check:
     require_texts([label.item for label in current], labels.name)
     grades = {}
     for label in current:
-        rank, item = labels.rank(label.value), label.item
+        rank, item = labels._rank(label.value), label.item
         mark = 1 if labels.kind == "pass/fail" else pass_at
         status: Status | None = None if mark is None else "pass" if rank >= mark else "fail"
         reason = label.reason or f"labelled {label.value}"

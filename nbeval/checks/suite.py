@@ -138,8 +138,8 @@ def _require_all_or_none_checked(suites: Mapping[str, Suite]) -> None:
         wanting = dict.fromkeys(name for case_id in unchecked for name in suites[case_id].names)
         cause = f" (nbeval cannot make {listed(wanting)})" if wanting else ""
         raise InputError(
-            f"{count(len(unchecked), 'case')} would go unchecked{cause} while the others are "
-            f"scored: "
+            f"{count(len(unchecked), 'case')} would go unchecked{cause} "
+            "while the others are scored: "
             f"{listed(unchecked)}. Give each an `expected`, a `fact` or `checks`, or pass checks=."
         )
 

@@ -25,7 +25,7 @@ def contains(values: str | list[str], *, exact: bool = False, partial: bool = Fa
 
 def contains_test(values: str | list[str], exact: bool = False, partial: bool = False) -> Test:
     prepare, finders = _finders(values, exact, partial)
-    verdicts = _Verdicts("does not say")
+    failures = _Failures("does not say")
 
     def test(output: str) -> Grade:
         text = prepare(output)
@@ -33,7 +33,7 @@ def contains_test(values: str | list[str], exact: bool = False, partial: bool = 
         for phrase, is_in in finders:
             if not is_in(text):
                 missing += (phrase,)
-        return verdicts[missing] if missing else PASS
+        return failures[missing] if missing else PASS
 
     return test
 
@@ -42,7 +42,7 @@ def contains_test(values: str | list[str], exact: bool = False, partial: bool = 
 def contains_any(values: str | list[str], *, exact: bool = False, partial: bool = False) -> Test:
     """The output holds at least one of the phrases. The options are those of `contains`."""
     prepare, finders = _finders(values, exact, partial)
-    none = _Verdicts("says none of")[tuple(phrase for phrase, _ in finders)]
+    none = _Failures("says none of")[tuple(phrase for phrase, _ in finders)]
 
     def test(output: str) -> Grade:
         text = prepare(output)
@@ -58,7 +58,7 @@ def contains_any(values: str | list[str], *, exact: bool = False, partial: bool 
 def forbids(values: str | list[str], *, exact: bool = False, partial: bool = False) -> Test:
     """The output holds none of the phrases. The options are those of `contains`."""
     prepare, finders = _finders(values, exact, partial)
-    verdicts = _Verdicts("says")
+    failures = _Failures("says")
 
     def test(output: str) -> Grade:
         text = prepare(output)
@@ -66,7 +66,7 @@ def forbids(values: str | list[str], *, exact: bool = False, partial: bool = Fal
         for phrase, is_in in finders:
             if is_in(text):
                 found += (phrase,)
-        return verdicts[found] if found else PASS
+        return failures[found] if found else PASS
 
     return test
 
@@ -93,7 +93,7 @@ def matches(pattern: str, *, exact: bool = False) -> Test:
     return test
 
 
-class _Verdicts(dict[tuple[str, ...], Grade]):
+class _Failures(dict[tuple[str, ...], Grade]):
     """The failure for each set of phrases, worded once however many outputs earn it."""
 
     def __init__(self, opening: str) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 import nbeval as nb
-from nbeval.cli.options import WORKSPACE, Mapped, Stored, columns_of
+from nbeval.cli.options import Mapped, Stored, columns_of, workspace_path
 from nbeval.formats.trials import variants_in
 from nbeval.records.errors import InputError, listed
 from nbeval.runner.exports import is_export
@@ -50,7 +50,7 @@ def demo(
 def compare(
     baseline: RunName,
     candidate: Candidate = None,
-    workspace: Stored = WORKSPACE,
+    workspace: Stored = None,
     cases: Cases = None,
     column: Mapped = None,
     score: Score = "score",
@@ -72,7 +72,7 @@ def report(
     baseline: RunName,
     candidate: Candidate = None,
     output: Report = _REPORT,
-    workspace: Stored = WORKSPACE,
+    workspace: Stored = None,
     cases: Cases = None,
     column: Mapped = None,
     score: Score = "score",
@@ -104,12 +104,12 @@ def _both_variants(file: str, columns: dict[str, str]) -> list[str]:
 def _find_runs(
     baseline: str,
     candidate: str | None,
-    workspace: Path,
+    given: Path | None,
     cases: Path | None,
     mapped: list[str] | None,
 ) -> list[nb.Run]:
     """Files are loaded in memory, so that comparing them leaves nothing behind."""
-    columns = columns_of(mapped or [])
+    columns, workspace = columns_of(mapped or []), workspace_path(given)
     names = _both_variants(baseline, columns) if candidate is None else [baseline, candidate]
     scratch = nb.Workspace(":memory:")
     with redirect_stdout(sys.stderr):  # Its notices must not spoil --json.
@@ -125,14 +125,9 @@ def _find_runs(
         if is_export(text):
             found.append(scratch.load_run(text, name=_short_name(text, names)))
         elif _is_file(text):
+            short, variant = which or _short_name(text, names), which or None
             found.append(
-                scratch.load_run(
-                    name,
-                    name=which or _short_name(text, names),
-                    golden=golden,
-                    columns=columns,
-                    variant=which or None,
-                )
+                scratch.load_run(name, name=short, golden=golden, columns=columns, variant=variant)
             )
         elif stored is None:
             raise InputError(

@@ -5,14 +5,12 @@ from typing import Annotated
 
 import typer
 
-import nbeval as nb
-from nbeval.cli.options import WORKSPACE, Mapped, Stored, columns_of
-from nbeval.records.errors import InputError
+from nbeval.cli.options import Mapped, Stored, columns_of, existing, workspace_path
 
 
 def engagement(
     file: Annotated[Path, typer.Argument(help="An analytics export.")],
-    workspace: Stored = WORKSPACE,
+    workspace: Stored = None,
     run: Annotated[str | None, typer.Option(help="Look for the posts in this run only.")] = None,
     observed_at: Annotated[
         str | None, typer.Option(help="When it was exported, if no column says: a date, or today.")
@@ -24,13 +22,9 @@ def engagement(
     at_days: Annotated[float, typer.Option(help="The age at which posts are compared.")] = 7,
 ) -> None:
     """Write an export's numbers back to the published outputs, and list the posts still due."""
-    if not workspace.is_file():
-        raise InputError(f"There is no {workspace}. Give the workspace with --workspace.")
-    ws = nb.Workspace(workspace)
-    options = {
-        "observed_at": observed_at,
-        "columns": columns_of(column or []),
-        "dayfirst": dayfirst,
-    }
-    print(ws.record_engagement(file, run=run, **options))  # type: ignore[arg-type]
+    ws, columns = existing(workspace_path(workspace)), columns_of(column or [])
+    recorded = ws.record_engagement(
+        file, run=run, observed_at=observed_at, columns=columns, dayfirst=dayfirst
+    )
+    print(recorded)
     print(ws.engagement(run, at_days=at_days))

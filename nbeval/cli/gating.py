@@ -4,25 +4,23 @@ import json
 import re
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from nbeval.cli.options import Stored, existing
 from nbeval.configured import RUN_OPTIONS, open_cases, run_gate
 from nbeval.formats.writing import write_whole
 from nbeval.gate.settings import Settings, settings_for
 from nbeval.records.errors import InputError
 from nbeval.runner.exports import require_free
-from nbeval.workspace import Workspace
 
 Cases = Annotated[Path | None, typer.Argument(help="The golden set's file.")]
 Task = Annotated[str | None, typer.Argument(help="The task, as module:function.")]
 Name = Annotated[str, typer.Argument(help="The name of a stored run.")]
 Checks = Annotated[str | None, typer.Option(help="A check or a list of them, as module:name.")]
 Trials = Annotated[int | None, typer.Option(help="How many times each case is run.")]
-Stored = Annotated[Path | None, typer.Option(help="Where runs are stored.")]
 Baseline = Annotated[Path | None, typer.Option(help="Its file, if not beside the cases.")]
 Surface = Annotated[str | None, typer.Option(help="A table under [tool.nbeval.surfaces].")]
 Limit = Annotated[list[str] | None, typer.Option(help="cost=DOLLARS, calls=N or seconds=N.")]
@@ -56,7 +54,7 @@ def run(
         part = re.fullmatch(r"(\d+)/(\d+)", shard)
         if not part or not 1 <= int(part[1]) <= int(part[2]):
             raise InputError(f"--shard {shard} must be a part and a whole, as in 1/4.")
-        golden = replace(golden, items=golden.working().items[int(part[1]) - 1 :: int(part[2])])
+        golden = golden._with(golden.working()._items[int(part[1]) - 1 :: int(part[2])])
         if not len(golden):
             raise InputError(f"--shard {shard} has no cases. Use fewer shards.")
     print(ws.forecast(golden, **settings.some("trials", "checks", "concurrency")), flush=True)
@@ -68,8 +66,8 @@ def run(
     print(made)
     if export:
         ws.export(made, export)
-    trials_made = made.source.lean().trials["pending"].null_count()
-    raise typer.Exit(trials_made < len(golden.working()) * (made.record.trials_per_case or 0))
+    trials_made = made._source.lean().trials["pending"].null_count()
+    raise typer.Exit(trials_made < len(golden.working()) * (made._record.trials_per_case or 0))
 
 
 def promote(
@@ -77,7 +75,7 @@ def promote(
 ) -> None:
     """Make the newest run of that NAME the baseline, as files to commit."""
     settings = _settings(surface, None, baseline=baseline, workspace=workspace)
-    _existing(settings).promote(name, **settings.some("baseline"))
+    existing(settings.workspace).promote(name, **settings.some("baseline"))
 
 
 def sign_off(
@@ -89,7 +87,7 @@ def sign_off(
 ) -> None:
     """Record that a person has reviewed ten cases of that run, as a file to commit."""
     settings = _settings(surface, None, baseline=baseline, workspace=workspace)
-    _existing(settings).sign_off(name, by=by, **settings.some("baseline"))
+    existing(settings.workspace).sign_off(name, by=by, **settings.some("baseline"))
 
 
 def gate(
@@ -154,7 +152,7 @@ def spend(
 ) -> None:
     """Print what evals cost each month. Exits with 1 if this month is past its share."""
     settings = _settings(None, None, bill=bill, share=share, workspace=workspace)
-    print(spent := _existing(settings).spend(**settings.some("bill", "share")))
+    print(spent := existing(settings.workspace).spend(**settings.some("bill", "share")))
     raise typer.Exit(spent.alarm)
 
 
@@ -164,9 +162,3 @@ def _settings(surface: str | None, limits: list[str] | None, **given: Any) -> Se
     except ValueError:
         raise InputError("--budget takes cost=DOLLARS, calls=N or seconds=N.") from None
     return settings_for(Path.cwd(), surface, budget=budget or None, **given)
-
-
-def _existing(settings: Settings) -> Workspace:
-    if not settings.workspace.is_file():
-        raise InputError(f"There is no {settings.workspace}. Give the workspace with --workspace.")
-    return Workspace(settings.workspace)

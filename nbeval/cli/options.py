@@ -5,12 +5,22 @@ from typing import Annotated
 
 import typer
 
+from nbeval.gate.settings import settings_for
 from nbeval.records.errors import InputError
+from nbeval.workspace import Workspace
 
-Stored = Annotated[Path, typer.Option(help="Where stored runs are.")]
+Stored = Annotated[Path | None, typer.Option(help="Where runs are stored.")]
 Mapped = Annotated[list[str] | None, typer.Option(help="OURS=THEIRS, as in score=grade.")]
 
-WORKSPACE = Path("evals.duckdb")
+
+def workspace_path(given: Path | None) -> Path:
+    return given or settings_for(Path.cwd()).workspace
+
+
+def existing(path: Path) -> Workspace:
+    if not path.is_file():
+        raise InputError(f"There is no {path}. Give the workspace with --workspace.")
+    return Workspace(path)
 
 
 def columns_of(mapped: list[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import polars as pl
 
-from nbeval.engagement.exports import KEYS, Export
+from nbeval.engagement.analytics import KEYS, Analytics
 from nbeval.formats.dates import TIME, to_time
 from nbeval.formats.ids import id_text
 from nbeval.formats.metrics import is_count
@@ -19,7 +19,7 @@ from nbeval.records.errors import InputError, clip, count, listed, require_whole
 from nbeval.records.frames import Frame, FrameKind, to_frame
 from nbeval.records.run import Run
 from nbeval.records.shown import Shown
-from nbeval.store.engagement import POST, EngagementStore, Stored
+from nbeval.store.engagement import POST, EngagementStore, Published
 from nbeval.views.card import Card, Row, first_rows
 
 Post: TypeAlias = tuple[int, str, int]
@@ -99,7 +99,7 @@ def mark_published(
 ) -> None:
     if trial is not None:
         require_whole("trial", trial, 0)
-    ids = run.source.lean().trials["case_id"].unique().sort()
+    ids = run._source.lean().trials["case_id"].unique().sort()
     if case_id is None and len(ids) > 1:
         raise InputError(
             f"Run {run.name!r} has several cases. Say which was published: {listed(ids)}."
@@ -118,7 +118,7 @@ def mark_published(
     references = [own if own is None else plain_reference(id_text(own)) for own in given]
     rows = [(*found[0], reference, to_time(at, "at")) for reference in references]
 
-    def choose(stored: Stored) -> Stored:
+    def choose(stored: Published) -> Published:
         fresh = pl.DataFrame(rows, stored.posts.schema, orient="row")
         holders = (
             stored.posts.unique("post", keep="last")
@@ -141,17 +141,19 @@ def mark_published(
             stored.posts.join(fresh, POST, how="semi")["post"]
         )
         is_known = is_dated and is_noted and holders.is_empty()
-        return Stored(fresh.clear() if is_known else fresh, stored.snapshots.clear())
+        return Published(fresh.clear() if is_known else fresh, stored.snapshots.clear())
 
     store.add(choose)
 
 
-def dates_of(stored: Stored) -> pl.DataFrame:
+def dates_of(stored: Published) -> pl.DataFrame:
     """When each post went out. A later note, or a later export, corrects an earlier one."""
     return stored.posts.unique(POST, keep="last").select(*POST, "published_at")
 
 
-def record(store: EngagementStore, export: Export, run: Run | None, frames: FrameKind) -> Recorded:
+def record(
+    store: EngagementStore, export: Analytics, run: Run | None, frames: FrameKind
+) -> Recorded:
     before, origin = store.read(), export.origin
     matcher = _Matcher(store, export, before, run)
     matches = [matcher.post_of(row) for row in export.keys.iter_rows(named=True)]
@@ -178,7 +180,7 @@ def record(store: EngagementStore, export: Export, run: Run | None, frames: Fram
     _refuse_daily_figures(values, origin)
     values, clashes = values.unique([*_SNAPSHOT, "metric"], keep="first", maintain_order=True), []
 
-    def choose(stored: Stored) -> Stored:
+    def choose(stored: Published) -> Published:
         both = values.join(stored.snapshots, [*_SNAPSHOT, "metric"], suffix="_old")
         differing = both.filter(pl.col("value") != pl.col("value_old")).unique("row", keep="first")
         clashes.extend(differing.sort("row")["row", "metric", "value_old"].rows())
@@ -189,7 +191,7 @@ def record(store: EngagementStore, export: Export, run: Run | None, frames: Fram
         if export.is_undated and moved.is_empty():  # Yesterday's file, loaded again.
             fresh = fresh.clear()
         dates = placed.unique(POST, keep="last").select(*POST, "published_at")
-        return Stored(dates.join(dates_of(stored), dates.columns, how="anti"), fresh.drop("row"))
+        return Published(dates.join(dates_of(stored), dates.columns, how="anti"), fresh.drop("row"))
 
     added = store.add(choose).snapshots.n_unique(_SNAPSHOT)
     left_out += [
@@ -215,7 +217,7 @@ def record(store: EngagementStore, export: Export, run: Run | None, frames: Fram
 
 class _Matcher:
     def __init__(
-        self, store: EngagementStore, export: Export, known: Stored, run: Run | None
+        self, store: EngagementStore, export: Analytics, known: Published, run: Run | None
     ) -> None:
         notes = known.posts.drop_nulls("post").unique("post", keep="last").rows()
         self._with_url = {row[:3] for row in notes if "/" in row[3]}
@@ -265,7 +267,7 @@ class _Matcher:
         if noted and given and abs(noted - given) > timedelta(2):
             return (
                 f"it is noted as published on {noted:%Y-%m-%d}; "
-                f"ws.mark_published(at=...) corrects that"
+                "ws.mark_published(at=...) corrects that"
             )
         return "that case is noted under another URL" * bool(row["url"] and post in self._with_url)
 
@@ -276,7 +278,7 @@ def _parts_of(reference: str) -> list[str]:
     return [path, *re.findall(r"[/=:]([\w-]{8,})$", path)] if path else []
 
 
-def _dated(placed: pl.DataFrame, known: Stored, origin: Origin) -> pl.DataFrame:
+def _dated(placed: pl.DataFrame, known: Published, origin: Origin) -> pl.DataFrame:
     """Where the export does not say when a post went out, an earlier one or a note may."""
     dates = pl.concat([dates_of(known), placed.select(*POST, "published_at")])
     dates = dates.drop_nulls().unique(POST, keep="last").rename({"published_at": "noted"})
@@ -297,7 +299,7 @@ def _dated(placed: pl.DataFrame, known: Stored, origin: Origin) -> pl.DataFrame:
     return placed
 
 
-def _values(export: Export) -> pl.DataFrame:
+def _values(export: Analytics) -> pl.DataFrame:
     """A row for each cell that has a number or a text."""
     parts = [
         column.to_frame(field)

@@ -8,7 +8,7 @@ import polars as pl
 from nbeval.analysis.health import trust_note
 from nbeval.formats.columns import plain_name
 from nbeval.records.errors import count
-from nbeval.records.grade import grade_value
+from nbeval.records.grade import TRIAL_KEYS, grade_value
 from nbeval.records.run import RunRecord, RunTables
 from nbeval.records.values import digest, to_json, to_text
 
@@ -50,7 +50,7 @@ def scores_of(runs: Sequence[tuple[RunRecord, RunTables]], posts: pl.DataFrame) 
 
 def _values(record: RunRecord, tables: RunTables) -> Iterator[pl.DataFrame]:
     """A run's scores, each with the version of whatever gave it."""
-    trials, keys = tables.trials, ["case_id", "trial"]
+    trials = tables.trials
     stated = [pl.col(n).cast(pl.String) for n in record.extras if plain_name(n) in _VERSION_NAMES]
     stated += [
         pl.lit(to_text(v)) for n, v in record.params.items() if plain_name(n) in _VERSION_NAMES
@@ -60,20 +60,21 @@ def _values(record: RunRecord, tables: RunTables) -> Iterator[pl.DataFrame]:
     versions = {name: _version(record, name) for name in record.checks}
     grades = tables.grades.filter(pl.col("status").ne_missing("skipped"))
     version = pl.col("check").replace_strict(versions, default="own", return_dtype=pl.String)
-    yield grades.select(*keys, name="check", version=version, value=grade_value()).drop_nulls()
+    yield grades.select(
+        *TRIAL_KEYS, name="check", version=version, value=grade_value()
+    ).drop_nulls()
     numbers = [n for n, kind in record.extras.items() if kind in ("int", "float")]
     for name in ("score", *(n for n in numbers if plain_name(n) not in _VERSION_NAMES)):
         is_graded = name == "score" and versions
         own = pl.lit(digest(to_json(versions, sort=True))[:6]) if is_graded else loaded
         yield trials.select(
-            *keys, name=pl.lit(name), version=own, value=trials[name].cast(float)
+            *TRIAL_KEYS, name=pl.lit(name), version=own, value=trials[name].cast(float)
         ).drop_nulls()
 
 
 def _version(record: RunRecord, check: str) -> str:
-    for name, judge in record.judges.items():
-        if f"{check}.".startswith(f"{name}."):
-            return str(judge["version"])[:6]
+    if judge := record.judge_of(check):
+        return str(judge["version"])[:6]
     return found.digest[:6] if (found := record.checks[check]) else "own"
 
 

@@ -101,3 +101,6 @@ def match_columns(
                 free.remove(found[0])
                 break
     return matched
+
+
+CASE_NAMES = known_names(CASE_COLUMNS, None) | known_names(LESS_SURE, None)

@@ -64,7 +64,7 @@ def _decode(text: str, at: int, label: str, line: int) -> tuple[Any, int]:
         raise InputError(
             f"{label}, line {error.lineno}: this is not JSON ({error.msg.removesuffix(' at')}, "
             f"column {error.colno}). Look for a comment, or a missing or extra quote, "
-            f"comma or bracket."
+            "comma or bracket."
         ) from None
     except _RepeatedKeyError as error:
         raise InputError(

@@ -37,6 +37,10 @@ _PARQUET = (".parquet", ".pq")
 Convert: TypeAlias = Callable[[Document], Sheet | None]
 
 
+def _as_it_is(document: Document) -> None:
+    return None
+
+
 def path_of(source: Source) -> Path | None:
     """The file that a source names. A workbook's sheet may follow it, as in book.xlsx#Cases."""
     if not isinstance(source, str | os.PathLike):
@@ -44,7 +48,7 @@ def path_of(source: Source) -> Path | None:
     return Path(re.sub(r"(?i)(\.xls[xm])#[^/]*$", r"\1", os.fspath(source))).expanduser()
 
 
-def read_sheet(source: Source, known: Collection[str], convert: Convert) -> Sheet:
+def read_sheet(source: Source, known: Collection[str], convert: Convert = _as_it_is) -> Sheet:
     """Rows as Python values. `known` holds the plain names that a header is likely to have."""
     if bulk := _as_frame(source):
         return Sheet(bulk[1], frame_rows(bulk[0]))
@@ -79,7 +83,7 @@ def read_document(path: Path) -> Document | None:
 
 
 def read_table(
-    source: Source, known: Collection[str], convert: Convert
+    source: Source, known: Collection[str], convert: Convert = _as_it_is
 ) -> tuple[pl.DataFrame, Origin]:
     """Like `read_sheet`, but columns stay columns."""
     if bulk := _as_frame(source):
@@ -106,7 +110,7 @@ def _from_python(source: Source, known: Collection[str], convert: Convert) -> Sh
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise InputError(
             f"A {type(source).__name__} cannot be loaded. Give a path, "
-            f"a DataFrame or a list of dicts."
+            "a DataFrame or a list of dicts."
         )
     is_list = not isinstance(source, Mapping)
     document = Document(list(source) if is_list else [source], None, is_list)
@@ -152,7 +156,7 @@ def _unwrapped(document: Mapping[Any, Any], label: str, known: Collection[str]) 
         for key in (k for k in document if plain_name(str(k)) in _FOR_EVERY_CASE):
             raise InputError(
                 f"{label}: `{key}` beside the cases is not read. Put it in each case, "
-                f"or pass checks= to ws.run."
+                "or pass checks= to ws.run."
             )
         return list((named or lists)[0])
     if document and not ours and all(isinstance(value, Mapping) for value in document.values()):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nbeval.gate.case_results import CaseResult
 from nbeval.gate.result import Failure
-from nbeval.gate.tallies import Tally
 from nbeval.records.case import Case
 from nbeval.records.errors import clip
 from nbeval.stats.drops import Counts
@@ -27,8 +27,8 @@ class Compared:
     """A case that is the same as in the baseline, and the checks that both faced."""
 
     case: Case
-    old: Tally
-    new: Tally
+    old: CaseResult
+    new: CaseResult
     checks: Collection[str]
 
 

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from nbeval.formats.files import read_text, stem_of
 from nbeval.formats.writing import write_whole
-from nbeval.gate.tallies import Tally
+from nbeval.gate.case_results import CaseResult
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError
 from nbeval.records.fingerprint import ANY_VALUE, Fingerprint
@@ -25,11 +25,11 @@ _ENDING = ".baseline.json"
 
 
 @dataclass(frozen=True)
-class Known:
+class BaselineCase:
     """One case of a baseline."""
 
     content: str
-    tally: Tally
+    result: CaseResult
     is_smoke: bool
 
 
@@ -40,7 +40,7 @@ class Baseline:
     checks: Mapping[str, Fingerprint]
     judges: Mapping[str, bool]  # Whether each was frozen, and so gates.
     tags_read: Sequence[str]
-    cases: Mapping[str, Known]
+    cases: Mapping[str, BaselineCase]
 
 
 def baseline_path(cases: Path | None, given: str | Path | None) -> Path:
@@ -73,7 +73,7 @@ def edits_since(
 ) -> tuple[list[str], list[str]]:
     """The edited cases that had been failing, in the baseline or among `failed`, and the others."""
     edited = {
-        case.id: known.tally
+        case.id: known.result
         for case in cases
         if (known := baseline.cases.get(case.id))
         and not case.is_archived
@@ -175,15 +175,15 @@ def reading(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} was written by a newer nbeval. Upgrade to read it.")
 
 
-def _written(known: Known) -> dict[str, Any]:
-    tally = known.tally
+def _written(known: BaselineCase) -> dict[str, Any]:
+    result = known.result
     together = sorted(
-        [*sorted(failed), n] for failed, n in tally.outcomes.items() if len(failed) > 1
+        [*sorted(failed), n] for failed, n in result.outcomes.items() if len(failed) > 1
     )
     return (
         {
-            "trials": tally.trials,
-            "passes": {name: tally.passes([name]) for name in sorted(tally.checks)},
+            "trials": result.trials,
+            "passes": {name: result.passes([name]) for name in sorted(result.checks)},
         }
         | ({"failed_together": together} if together else {})
         | ({"smoke": True} if known.is_smoke else {})
@@ -191,7 +191,7 @@ def _written(known: Known) -> dict[str, Any]:
     )
 
 
-def _known(written: Mapping[str, Any]) -> Known:
+def _known(written: Mapping[str, Any]) -> BaselineCase:
     trials, passes = written["trials"], written["passes"]
     outcomes = Counter({frozenset(names): n for *names, n in written.get("failed_together", ())})
     alone = {
@@ -202,4 +202,6 @@ def _known(written: Mapping[str, Any]) -> Known:
     outcomes[frozenset()] = trials - outcomes.total()
     if trials < 1 or not all(type(n) is int and n >= 0 for n in outcomes.values()):
         raise ValueError(written)
-    return Known(written["content"], Tally(set(passes), +outcomes), bool(written.get("smoke")))
+    return BaselineCase(
+        written["content"], CaseResult(set(passes), +outcomes), bool(written.get("smoke"))
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nbeval.gate import files
 from nbeval.gate.promoting import ADVISED_TRIALS
-from nbeval.golden.edits import edit_notes
+from nbeval.golden.edited_cases import edit_notes
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import count, listed
 from nbeval.records.fingerprint import Fingerprint
@@ -23,7 +23,7 @@ def task_changes(old: Fingerprint, new: Fingerprint) -> list[str]:
 
 def advice(run: Run, advising: Sequence[str]) -> Iterator[str]:
     for name in advising:
-        statuses = run.source.lean().grades.filter(check=name)["status"]
+        statuses = run._source.lean().grades.filter(check=name)["status"]
         failed = f"; it failed {count(int((statuses == 'fail').sum()), 'output')}"
         yield f"Judge {name!r} is not frozen, so it only advises{failed * bool(statuses.count())}."
 
@@ -63,5 +63,5 @@ def run_notes(
         yield f"Signed off by {by}, who passed {labels.count('pass')} of {len(labels)} cases."
     if baseline.task and task and (changes := task_changes(baseline.task, task)):
         yield f"What differed from {baseline.run}: {listed(changes)}."
-    if any(own.tally.trials < ADVISED_TRIALS / 2 for own in baseline.cases.values()):
+    if any(own.result.trials < ADVISED_TRIALS / 2 for own in baseline.cases.values()):
         yield f"A baseline of so few trials can miss drops. Promote one of {ADVISED_TRIALS}."

@@ -83,10 +83,8 @@ def settings_for(start: Path, surface: str | None = None, **given: Any) -> Setti
         raise InputError(
             f"There is no [tool.nbeval.surfaces.{surface}]. {suggest(surface, surfaces)}"
         )
-    root, values = (
-        path.parent if path and (table or surfaces) else start,
-        table | surfaces.get(surface, {}),
-    )
+    root = path.parent if path and (table or surfaces) else start
+    values = table | surfaces.get(surface, {})
     for name, value in values.items():
         if name not in _TYPES:
             raise InputError(

@@ -22,7 +22,7 @@ def golden_card(golden: GoldenSet) -> Card:
         )
     note = unsupported_note(golden)
     aside = Counter("archived" if c.is_archived else "held out" * c.is_held_out for c in golden)
-    examples = [Row((clip(case.id, 40), clip(case.input_text()))) for case in golden.items[:3]]
+    examples = [Row((clip(case.id, 40), clip(case.input_text()))) for case in golden._items[:3]]
     return Card(
         title=f"Golden set {golden.name}",
         figure=count(len(golden), "case")

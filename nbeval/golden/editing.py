@@ -13,10 +13,10 @@ from typing import Any
 
 from nbeval.checks.suite import case_checks
 from nbeval.formats import columns as names
-from nbeval.formats.editing import EDITABLE, Fields, edited
 from nbeval.formats.files import read_bytes, read_text
 from nbeval.formats.ids import id_text
 from nbeval.formats.sources import Source, read_sheet
+from nbeval.formats.splicing import EDITABLE, Fields, edited
 from nbeval.formats.writing import write_whole
 from nbeval.golden.keys import asks_for_checks
 from nbeval.golden.saving import rows_of
@@ -25,7 +25,6 @@ from nbeval.records.errors import InputError, count, listed, require_whole, sugg
 from nbeval.records.values import to_json, to_text
 
 _STRATA = ("failure_mode", "category", "topic", "bucket")
-_KNOWN = names.known_names(names.CASE_COLUMNS, None) | names.known_names(names.LESS_SURE, None)
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class FileEditor:
 
     def add(self, golden: GoldenSet, source: Source, fields: Fields) -> GoldenSet:
         now = self._now(golden)
-        given = [{}] if source is None else read_sheet(source, _KNOWN, lambda document: None).rows
+        given = [{}] if source is None else read_sheet(source, names.CASE_NAMES).rows
         rows = [
             {**row, **fields, "added": row.get("added", date.today().isoformat())} for row in given
         ]
@@ -64,10 +63,10 @@ class FileEditor:
     def archive(self, golden: GoldenSet, case_ids: Sequence[str], reason: str) -> GoldenSet:
         if not isinstance(reason, str) or not reason.strip():
             raise InputError("Say why it is archived, as in reason='The policy changed'.")
-        now, wanted = (
-            self._now(golden),
-            {id_text(one) for own in case_ids for one in (own if isinstance(own, list) else [own])},
-        )
+        now = self._now(golden)
+        wanted = {
+            id_text(one) for own in case_ids for one in (own if isinstance(own, list) else [own])
+        }
         for missing in sorted(wanted - {case.id for case in now}):
             raise InputError(
                 f"{golden.name} has no case {missing!r}. {suggest(missing, (c.id for c in now))}"
@@ -111,7 +110,7 @@ class FileEditor:
         )
 
     def _now(self, golden: GoldenSet) -> tuple[Case, ...]:
-        return golden.items if self.path is None else self.read(self.path, self.columns)
+        return golden._items if self.path is None else self.read(self.path, self.columns)
 
     def _written(
         self,
@@ -124,7 +123,7 @@ class FileEditor:
         meant = [replace(case, tags={**case.tags, **changes.get(case.id, {})}) for case in now]
         meant += fresh
         if (path := self.path) is None or not (changes or fresh):
-            return replace(golden, items=tuple(meant))
+            return golden._with(meant)
         advice = (
             "It was left untouched. Edit it by hand, "
             "or move the set with golden.save('cases.yaml')."
@@ -148,11 +147,11 @@ class FileEditor:
         if list(map(_gist, found)) != list(map(_gist, meant)):
             raise InputError(f"{path} would not read back the same after this edit. {advice}")
         write_whole(path, encoded)
-        return replace(golden, items=found)
+        return golden._with(found)
 
     @property
     def _known(self) -> set[str]:
-        return _KNOWN | {
+        return names.CASE_NAMES | {
             names.plain_name(own) for own in self.columns.values() if isinstance(own, str)
         }
 
@@ -162,7 +161,7 @@ class FileEditor:
         """Rows under the names that the file already uses, with checks as they were `asked` for."""
         if not cases:
             return []
-        present = list(read_sheet(path, self._known, lambda document: None).rows[-1])
+        present = list(read_sheet(path, self._known).rows[-1])
         mapped = {
             "case_id" if ours == "id" else ours: to
             for ours, to in self.columns.items()

@@ -81,7 +81,7 @@ def failure_modes(labels: Labels, severity: Mapping[str, float]) -> FailureModes
     weights = dict.fromkeys(_HARMLESS, 0.0) | {
         str(m).lower(): float(v) for m, v in severity.items()
     }
-    current = labels.source.current()
+    current = labels._source.current()
     seen = Counter(label.value for label in current)
     if not current or (unrated := sorted(set(seen) - set(weights))):
         raise InputError(
@@ -107,4 +107,4 @@ def failure_modes(labels: Labels, severity: Mapping[str, float]) -> FailureModes
         **dict.fromkeys(("rate", "low", "high", "severity", "harm"), float),
     }
     table = pl.DataFrame(rows, schema, orient="row").sort(-pl.col("harm"), "mode")
-    return FailureModes(_table=table, _labels=current, _frames=labels.frames)
+    return FailureModes(_table=table, _labels=current, _frames=labels._frames)

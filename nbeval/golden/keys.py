@@ -117,7 +117,7 @@ def refuse_slips(names: Iterable[str], own: Iterable[str]) -> None:
                 raise FieldError(
                     name,
                     f"{name!r} is not a known field. Did you mean {meant!r}? If it is a tag, "
-                    f"rename it or put it under `metadata`.",
+                    "rename it or put it under `metadata`.",
                 )
 
 

@@ -40,7 +40,7 @@ def lint(
 ) -> Lint:
     cases = [case for case in golden if not case.is_archived]
     current = history.join(
-        golden.table.select("case_id", "input", "key"), ["case_id", "input", "key"]
+        golden._table.select("case_id", "input", "key"), ["case_id", "input", "key"]
     )
     current = current.filter(
         pl.col("case_id").is_in([c.id for c in cases]), pl.col("kind") != "regrade"
@@ -154,10 +154,8 @@ def _to_prune(cases: Sequence[Case], history: pl.DataFrame) -> Iterator[Finding]
     quiet = history.group_by("case_id").agg(
         is_quiet=(~is_recent).any() & (pl.col("score").filter(is_recent).min() == 1)
     )
-    ids, modes = (
-        set(quiet.filter("is_quiet")["case_id"]),
-        Counter(_tag(c, "failure_mode") for c in cases),
-    )
+    ids = set(quiet.filter("is_quiet")["case_id"])
+    modes = Counter(_tag(c, "failure_mode") for c in cases)
     for case in (case for case in cases if case.id in ids):
         # The last case of a failure mode stays, however quiet it is.
         if not (mode := _tag(case, "failure_mode")) or modes[mode] > 1:
@@ -191,10 +189,8 @@ def _reach(cases: int, history: pl.DataFrame) -> str:
     variance = (
         float((rate * (1 - rate) * trials / (trials - 1)).mean()) if rate.size else _USUAL_VARIANCE
     )
-    outlook, n = (
-        Outlook(within=2 * variance, between=None, scale=PASS_FAIL_SCALE, level=0.95),
-        max(cases, 2),
-    )
+    outlook = Outlook(within=2 * variance, between=None, scale=PASS_FAIL_SCALE, level=0.95)
+    n = max(cases, 2)
     shown = (
         c for c in np.arange(0.005, 1, 0.005) if outlook.new_cases_power(float(c), n, 5) >= 0.8
     )

@@ -43,10 +43,8 @@ def golden_set(
     path: Path | None = None,
     columns: CaseColumns | None = None,
 ) -> GoldenSet:
-    save, editor = (
-        partial(save_golden, read=_read_cases),
-        FileEditor(path, columns or {}, _read_cases),
-    )
+    save = partial(save_golden, read=_read_cases)
+    editor = FileEditor(path, columns or {}, _read_cases)
     return GoldenSet(name, cases, frames, golden_card, save, editor)
 
 
@@ -69,11 +67,8 @@ def _read_cases(source: Source, columns: CaseColumns | None = None) -> tuple[Cas
     }
     parts = given.pop("input") if not isinstance(given.get("input"), str | None) else None
     mapped = {ours: None if theirs is None else str(theirs) for ours, theirs in given.items()}
-    known = (
-        names.known_names(names.CASE_COLUMNS, mapped)
-        | names.known_names(names.LESS_SURE, None)
-        | set(map(names.plain_name, parts or ()))
-    )
+    theirs = [*filter(None, mapped.values()), *(parts or ())]
+    known = names.CASE_NAMES | set(map(names.plain_name, theirs))
     sheet = read_case_rows(
         source, known | {"check", "checks", "mustcontain"}, is_mapped=bool(columns)
     )

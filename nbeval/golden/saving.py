@@ -9,8 +9,8 @@ from typing import Any
 
 from nbeval.formats import columns as names
 from nbeval.formats import writing
-from nbeval.golden.exports import langfuse_items, promptfoo_tests
 from nbeval.golden.keys import asks_for_checks, refuse_slips
+from nbeval.golden.other_tools import langfuse_items, promptfoo_tests
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, listed, require_choice
 
@@ -22,8 +22,7 @@ _WRITERS: dict[str, Callable[[writing.Rows], str]] = {
     ".csv": lambda rows: writing.as_csv([writing.as_cells(row) for row in rows]),
 }
 # A tag with one of these names would be read back as something else.
-_TAKEN = names.known_names(names.CASE_COLUMNS, None) | names.known_names(names.LESS_SURE, None)
-_TAKEN |= {"metadata", "source", "vars", "name", "turns", "expectedtools"}
+_TAKEN = names.CASE_NAMES | {"metadata", "source", "vars", "name", "turns", "expectedtools"}
 
 
 def save_golden(

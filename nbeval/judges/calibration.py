@@ -11,16 +11,16 @@ import polars as pl
 
 from nbeval.analysis.agreement import Agreement, agreement_of_items, agreement_of_pairs
 from nbeval.judges.diagnoses import TOO_FEW, Diagnosis, diagnoses_of
-from nbeval.judges.exam import Marks
+from nbeval.judges.exam import MarkedExam
 from nbeval.judges.settling import Ruling, Settlement, disagreements_of, settlement_of
-from nbeval.judges.thresholds import Bars, Threshold, dimensions_of, thresholds_of
+from nbeval.judges.thresholds import Criteria, Threshold, dimensions_of, thresholds_of
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.shown import Renderable, Shown
 
 Outcome: TypeAlias = Literal["passed", "failed", "inconclusive", "incomplete"]
 
 
-class Desk(Protocol):
+class CalibrationStore(Protocol):
     """What a calibration needs of its workspace after it is made."""
 
     def settle(self, settlement: Settlement) -> None: ...
@@ -54,9 +54,9 @@ class Calibration(Shown):
     diagnoses: Sequence[Diagnosis]
     drift: Drift | None
     _thresholds: Sequence[Threshold]
-    _marks: Marks
-    _bars: Bars
-    _desk: Desk
+    _marked: MarkedExam
+    _criteria: Criteria
+    _store: CalibrationStore
     _describe: Callable[["Calibration"], Renderable]
 
     @property
@@ -71,22 +71,22 @@ class Calibration(Shown):
     @property
     def dimensions(self) -> Frame:
         """For each dimension of a rubric: Kendall's tau with the labels, and mean scores."""
-        return self._frame(dimensions_of(self._marks, self._bars))
+        return self._frame(dimensions_of(self._marked, self._criteria))
 
     @property
     def disagreements(self) -> Frame:
         """Where the judge and the label differ, with both reasons, and how each was `settled`."""
-        rulings = self._desk.rulings()
+        rulings = self._store.rulings()
         settled = pl.Series([rulings.get(own) for own in self._wrong["id"]], dtype=pl.String)
         return self._frame(self._wrong.drop("row").with_columns(settled=settled))
 
     @property
     def replies(self) -> Frame:
         """Every question as it was put, with the judge's raw replies."""
-        marks = self._marks
+        marked = self._marked
         rows = [
             (question.text, turn, None if own.verdict is None else str(own.verdict), own.replies)
-            for (question, turn), own in zip(marks.exam.questions, marks.every, strict=True)
+            for (question, turn), own in zip(marked.exam.questions, marked.every, strict=True)
         ]
         schema = {"question": str, "grading": int, "verdict": str, "replies": list[str]}
         return self._frame(pl.DataFrame(rows, schema, orient="row"))
@@ -104,13 +104,13 @@ class Calibration(Shown):
         An item's id settles every disagreement that it is in. `label` is its right label, which
         is needed unless there is only one other. The old label stays in `labels.history`.
         """
-        self._desk.settle(settlement_of(self._marks, self._wrong, id, ruling, label, reason))
+        self._store.settle(settlement_of(self._marked, self._wrong, id, ruling, label, reason))
 
     def chart(self) -> Any:
         """A rubric's scores against the labels; for another judge, the confusion table."""
         from nbeval.views.charts.judges import scores_chart
 
-        marks, exam = self._marks, self._marks.exam
+        marked, exam = self._marked, self._marked.exam
         if exam.judge.kind != "rubric" or not exam.ranks:
             return self.agreement.chart()
         labels = exam.labels
@@ -119,35 +119,35 @@ class Calibration(Shown):
             | {"label": labels.choices[-1 - int(rank)] if labels.choices else float(rank)}
             for dimension in exam.judge.tasks
             if (ranks := exam.ranks.get(dimension, exam.ranks.get(""))) is not None
-            for item, rank, score in zip(exam.items, ranks, marks.score_on(dimension), strict=True)
+            for item, rank, score in zip(exam.items, ranks, marked.score_on(dimension), strict=True)
             if not np.isnan(rank + score)
         ]
         return scores_chart(points, labels.choices, exam.judge.scale.ends, self.judge)
 
     @cached_property
     def _wrong(self) -> pl.DataFrame:
-        return disagreements_of(self._marks)
+        return disagreements_of(self._marked)
 
     def _frame(self, table: pl.DataFrame) -> Frame:
-        return to_frame(table, self._marks.exam.labels.frames)
+        return to_frame(table, self._marked.exam.labels._frames)
 
     def _card(self) -> Renderable:
         return self._describe(self)
 
 
 def calibration_of(
-    marks: Marks,
+    marked: MarkedExam,
     version: str,
-    bars: Bars,
+    criteria: Criteria,
     drift: Drift | None,
-    desk: Desk,
+    stored: CalibrationStore,
     describe: Callable[[Calibration], Renderable],
 ) -> Calibration:
-    exam = marks.exam
-    found = (agreement_of_pairs if exam.is_paired else agreement_of_items)(marks.rows, 0.95)
-    thresholds = thresholds_of(marks, found, bars)
-    is_whole = not any(answer.error for answer in marks.every)
-    diagnoses = diagnoses_of(marks, found, thresholds, bars) if is_whole else []
+    exam = marked.exam
+    found = (agreement_of_pairs if exam.is_paired else agreement_of_items)(marked.rows, 0.95)
+    thresholds = thresholds_of(marked, found, criteria)
+    is_whole = not any(answer.error for answer in marked.every)
+    diagnoses = diagnoses_of(marked, found, thresholds, criteria) if is_whole else []
     outcome: Outcome = "passed"
     if not is_whole:
         outcome = "incomplete"
@@ -159,18 +159,18 @@ def calibration_of(
         judge=exam.judge.name,
         version=version,
         outcome=outcome,
-        agreement=replace(found, _frames=exam.labels.frames),
+        agreement=replace(found, _frames=exam.labels._frames),
         diagnoses=diagnoses,
         drift=drift,
         _thresholds=thresholds,
-        _marks=marks,
-        _bars=bars,
-        _desk=desk,
+        _marked=marked,
+        _criteria=criteria,
+        _store=stored,
         _describe=describe,
     )
 
 
-def drift_of(then: Marks, now: Marks, since: datetime, agreement: float) -> Drift:
+def drift_of(then: MarkedExam, now: MarkedExam, since: datetime, agreement: float) -> Drift:
     pairs = [
         (old.verdict, new.verdict)
         for old, new in zip(then.every, now.every, strict=True)
@@ -178,8 +178,8 @@ def drift_of(then: Marks, now: Marks, since: datetime, agreement: float) -> Drif
     ]
     is_scored = now.exam.judge.kind == "rubric" and pairs
     before, after = (
-        sorted({own.model for own in marks.answers.by_key.values() if own.model})
-        for marks in (then, now)
+        sorted({own.model for own in marked.answers.by_key.values() if own.model})
+        for marked in (then, now)
     )
     return Drift(
         since=since,

@@ -33,11 +33,11 @@ _TONES: dict[Any, Tone] = {
 
 
 def calibration_card(result: Calibration) -> Card:
-    found, exam = result.agreement, result._marks.exam
+    found, exam = result.agreement, result._marked.exam
     tone = _TONES.get(result.outcome, "warn")
     rows = count(found.rows, "pair" if exam.is_paired else "label")
     bars = [replace(bar, tone=tone) for bar in found._card().bars]
-    history = result._desk.history()
+    history = result._store.history()
     return Card(
         title=_title(result),
         figure=f"agrees on {round(found.accuracy.estimate * found.rows):,} of {rows}",
@@ -54,7 +54,7 @@ def calibration_card(result: Calibration) -> Card:
             Section("Drift since it was frozen", list(_drift(result))),
             Section("Versions", _versions(result, history)),
         ],
-        notes=[*_notes(result, history), *judges_bill(result._marks.answers.bill())],
+        notes=[*_notes(result, history), *judges_bill(result._marked.answers.bill())],
         next_steps=_steps(result, history),
     )
 
@@ -76,7 +76,7 @@ def _for_pairs(bar: Bar) -> Bar:
 
 
 def _dimensions(result: Calibration) -> Iterator[Row]:
-    for row in dimensions_of(result._marks, result._bars).to_dicts():
+    for row in dimensions_of(result._marked, result._criteria).to_dicts():
         sides = ("top", "bottom") if "sane" in row else ("judge", "label")
         means = ", ".join(f"{side} {Unit(1, 1).value(row[side])}" for side in sides)
         tau = "" if math.isnan(row["kendall"]) else f"Kendall's tau {row['kendall']:.2f}"
@@ -119,8 +119,8 @@ def _versions(result: Calibration, history: list[dict[str, Any]]) -> list[Row]:
 
 
 def _notes(result: Calibration, history: list[dict[str, Any]]) -> Iterator[str]:
-    marks, exam = result._marks, result._marks.exam
-    if faults := [answer.error for answer in marks.every if answer.error]:
+    marked, exam = result._marked, result._marked.exam
+    if faults := [answer.error for answer in marked.every if answer.error]:
         yield f"{count(len(faults), 'question')} went unanswered: {clip(faults[0], 200)}"
     if exam.is_paired:
         yield f"The pairs come from {count(len(exam.items), 'item')}; the ranges allow for that."
@@ -130,9 +130,9 @@ def _notes(result: Calibration, history: list[dict[str, Any]]) -> Iterator[str]:
         yield f"Left out, as neither good nor bad: {count(exam.undecided, 'label')}."
     yield from _labels_to_narrow(result)
     lengths = {len(item.output or "") for item in exam.items}
-    if len(lengths) > 1 and misled_by_length(marks).sum() < 3:
+    if len(lengths) > 1 and misled_by_length(marked).sum() < 3:
         yield "A taste for length is untested: in these labels, longer is nearly always better."
-    if moved := [f"{name}={value:g}" for name, value in result._bars.adjusted().items()]:
+    if moved := [f"{name}={value:g}" for name, value in result._criteria.adjusted().items()]:
         yield f"Thresholds that were adjusted: {listed(moved)}."
     own = [row for row in history if row["version"] == result.version]
     if result.passed and (failures := sum(row["outcome"] == "failed" for row in own)):
@@ -150,14 +150,14 @@ def _steps(result: Calibration, history: list[dict[str, Any]]) -> list[str]:
         is_frozen = standing_of(own) == "frozen"
         steps += ["Recheck it now and then." if is_frozen else "Freeze it: ws.freeze(judge)."]
     if all(diagnosis.name not in _BEYOND_SETTLING for diagnosis in result.diagnoses):
-        rulings = result._desk.rulings()
+        rulings = result._store.rulings()
         if unsettled := sum(own not in rulings for own in result._wrong["id"]):
             steps += [f"Settle the {count(unsettled, 'disagreement')}: ws.review(calibration)."]
     return steps
 
 
 def _labels_to_narrow(result: Calibration) -> Iterator[str]:
-    accuracy, items = result.agreement.accuracy, len(result._marks.exam.items)
+    accuracy, items = result.agreement.accuracy, len(result._marked.exam.items)
     half = (accuracy.high - accuracy.low) / 2
     if target := next((points for points in (0.1, 0.05) if half > 1.2 * points), None):
         needed = roughly(math.ceil(items * (half / target) ** 2))

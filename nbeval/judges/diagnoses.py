@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from nbeval.analysis.agreement import Agreement
-from nbeval.judges.exam import Marks, verdict_words
+from nbeval.judges.exam import MarkedExam, verdict_words
 from nbeval.judges.judge import fault_of
-from nbeval.judges.thresholds import Bars, Threshold, dimensions_of, tenth_of
+from nbeval.judges.thresholds import Criteria, Threshold, dimensions_of, tenth_of
 from nbeval.records.errors import count, listed
 from nbeval.stats.agreement import pull_beyond
 from nbeval.stats.scores import Floats, Mask
@@ -32,52 +32,52 @@ class Diagnosis:
 
 
 def diagnoses_of(
-    marks: Marks, found: Agreement, thresholds: Sequence[Threshold], bars: Bars
+    marked: MarkedExam, found: Agreement, thresholds: Sequence[Threshold], criteria: Criteria
 ) -> list[Diagnosis]:
     failed = {threshold.name: threshold for threshold in thresholds if threshold.passed is False}
-    causes = list(_unreadable(marks))
-    if marks.rows["judge"].count():
-        causes += _constant(marks, found)
-        causes += _unsteady(marks, failed.get("swap") or failed.get("regrading"))
-        causes += _saturated(marks, "agreement" in failed)
-        causes += _length(marks, bars.agreement_for(marks))
+    causes = list(_unreadable(marked))
+    if marked.rows["judge"].count():
+        causes += _constant(marked, found)
+        causes += _unsteady(marked, failed.get("swap") or failed.get("regrading"))
+        causes += _saturated(marked, "agreement" in failed)
+        causes += _length(marked, criteria.agreement_for(marked))
     if "agreement" in failed and not causes:
         causes.append(_disagrees(found, failed["agreement"]))
-    if "sanity" in failed and marks.rows["judge"].count():
-        causes += _insane(marks, bars)
-    causes += _pass_mark(marks, bars.agreement_for(marks))
-    if not causes and (items := len(marks.exam.items)) < MIN_ITEMS:
+    if "sanity" in failed and marked.rows["judge"].count():
+        causes += _insane(marked, criteria)
+    causes += _pass_mark(marked, criteria.agreement_for(marked))
+    if not causes and (items := len(marked.exam.items)) < MIN_ITEMS:
         causes.append(_too_few(f"there are {items} items, and it takes {MIN_ITEMS}"))
     return causes
 
 
-def misled_by_length(marks: Marks) -> Mask:
+def misled_by_length(marked: MarkedExam) -> Mask:
     """The rows on which going by length would be wrong."""
-    longer, human, _ = _leanings(marks)
+    longer, human, _ = _leanings(marked)
     return longer * human < 0
 
 
-def _unreadable(marks: Marks) -> Iterator[Diagnosis]:
-    lost = [answer for answer in marks.every if answer.verdict is None]
-    if len(lost) > _MAX_UNREADABLE * len(marks.every):
+def _unreadable(marked: MarkedExam) -> Iterator[Diagnosis]:
+    lost = [answer for answer in marked.every if answer.verdict is None]
+    if len(lost) > _MAX_UNREADABLE * len(marked.every):
         yield Diagnosis(
             "unreadable",
             "its replies cannot be read",
-            f"{len(lost):,} of {len(marks.every):,} questions got {fault_of(lost[0])}",
+            f"{len(lost):,} of {len(marked.every):,} questions got {fault_of(lost[0])}",
             "Read calibration.replies. Raise max_tokens, or use a model that can write JSON.",
         )
 
 
-def _constant(marks: Marks, found: Agreement) -> Iterator[Diagnosis]:
-    if marks.exam.is_paired:
+def _constant(marked: MarkedExam, found: Agreement) -> Iterator[Diagnosis]:
+    if marked.exam.is_paired:
         return
-    verdicts, share = marks.rows["judge"].drop_nulls(), RATE.value(found.accuracy.estimate)
+    verdicts, share = marked.rows["judge"].drop_nulls(), RATE.value(found.accuracy.estimate)
     advice = "Ask a narrower question that the bad items plainly fail, or try another model."
     if verdicts.n_unique() == 1:
         evidence = f"its {share} agreement is only the share of labels that say so"
         yield Diagnosis("constant", f"it always says {verdicts[0]}", evidence, advice)
     elif (verdicts == (usual := verdicts.mode().min())).sum() >= 0.85 * len(verdicts):
-        rare = marks.rows.filter(pl.col("human") != usual).drop_nulls("judge")
+        rare = marked.rows.filter(pl.col("human") != usual).drop_nulls("judge")
         if (caught := int((rare["judge"] == rare["human"]).sum())) < rare.height / 2:
             evidence = (
                 f"despite {share} agreement, it gets {caught} of the other {rare.height} right"
@@ -85,12 +85,12 @@ def _constant(marks: Marks, found: Agreement) -> Iterator[Diagnosis]:
             yield Diagnosis("constant", f"it nearly always says {usual!s}", evidence, advice)
 
 
-def _pass_mark(marks: Marks, least: float) -> Iterator[Diagnosis]:
+def _pass_mark(marked: MarkedExam, least: float) -> Iterator[Diagnosis]:
     """Pairs test only the order of the scores, and the pass mark is what will decide."""
-    exam, mark = marks.exam, marks.exam.judge.pass_at
+    exam, mark = marked.exam, marked.exam.judge.pass_at
     if mark is None or exam.labels.kind != "bucket":
         return
-    ranks, scores = exam.ranks[""], marks.score_on("")
+    ranks, scores = exam.ranks[""], marked.score_on("")
     top, bottom = scores[ranks == ranks.max()], scores[ranks == ranks.min()]
     failed, passed = int((top < mark).sum()), int((bottom >= mark).sum())
     if 1 - (failed + passed) / (top.size + bottom.size) < least - 1e-9:
@@ -103,17 +103,17 @@ def _pass_mark(marks: Marks, least: float) -> Iterator[Diagnosis]:
         )
 
 
-def _unsteady(marks: Marks, failed: Threshold | None) -> Iterator[Diagnosis]:
+def _unsteady(marked: MarkedExam, failed: Threshold | None) -> Iterator[Diagnosis]:
     if failed is None or np.isnan(failed.value):
         return
     if failed.name == "swap":
-        flips = marks.rows.filter(pl.col("judge") != pl.col("swapped"))
+        flips = marked.rows.filter(pl.col("judge") != pl.col("swapped"))
         for place, other in (("first", "second"), ("second", "first")):
             if (same := flips.filter(judge=place, swapped=other).height) >= _ONE_SIDED * len(flips):
                 yield Diagnosis(
                     "position",
                     f"it favours whichever is shown {place}",
-                    f"it chose that place in both orders on {same:,} of {len(marks.rows):,} pairs",
+                    f"it chose that place in both orders on {same:,} of {len(marked.rows):,} pairs",
                     "Name one quality to compare, use a stronger model, or score each alone.",
                 )
                 return
@@ -125,13 +125,13 @@ def _unsteady(marks: Marks, failed: Threshold | None) -> Iterator[Diagnosis]:
     )
 
 
-def _saturated(marks: Marks, disagrees: bool) -> Iterator[Diagnosis]:
-    judge = marks.exam.judge
+def _saturated(marked: MarkedExam, disagrees: bool) -> Iterator[Diagnosis]:
+    judge = marked.exam.judge
     if judge.kind != "rubric":
         return
-    scores, tenth = marks.score_on(""), tenth_of(judge)
+    scores, tenth = marked.score_on(""), tenth_of(judge)
     scores = scores[~np.isnan(scores)]
-    is_close = marks.exam.is_paired and np.nanmean(np.abs(marks.leads)) < tenth
+    is_close = marked.exam.is_paired and np.nanmean(np.abs(marked.leads)) < tenth
     if scores.size > 1 and scores.std() <= 0.9 * tenth and (disagrees or is_close):
         yield Diagnosis(
             "saturated",
@@ -141,15 +141,15 @@ def _saturated(marks: Marks, disagrees: bool) -> Iterator[Diagnosis]:
         )
 
 
-def _length(marks: Marks, least: float) -> Iterator[Diagnosis]:
-    exam, rows = marks.exam, marks.rows
-    misled = misled_by_length(marks)
+def _length(marked: MarkedExam, least: float) -> Iterator[Diagnosis]:
+    exam, rows = marked.exam, marked.rows
+    misled = misled_by_length(marked)
     wrong = int((rows["judge"] != rows["human"]).fill_null(False).to_numpy()[misled].sum())
     if wrong < _MIN_MISLED or 1 - wrong / misled.sum() >= least:
         return
-    longer, human, said = _leanings(marks)
+    longer, human, said = _leanings(marked)
     if exam.judge.kind == "rubric" and "" in exam.ranks:
-        longer, human, said = _length_ranks(marks), exam.ranks[""], marks.score_on("")
+        longer, human, said = _length_ranks(marked), exam.ranks[""], marked.score_on("")
     known = ~np.isnan(said) & ~np.isnan(human)
     n = min(int(known.sum()), len(exam.items))
     if n and pull_beyond(longer[known], said[known], human[known], n) > _SURE_PULL:
@@ -164,11 +164,11 @@ def _length(marks: Marks, least: float) -> Iterator[Diagnosis]:
         )
 
 
-def _leanings(marks: Marks) -> tuple[Floats, Floats, Floats]:
+def _leanings(marked: MarkedExam) -> tuple[Floats, Floats, Floats]:
     """For each row, which way its length, its label and the judge lean, from -1 to 1."""
-    rows, lengths = marks.rows, _length_ranks(marks)
-    good, bad = ("first", "second") if marks.exam.is_paired else verdict_words(marks.exam.judge)
-    other = lengths[rows["second"]] if marks.exam.is_paired else np.median(lengths)
+    rows, lengths = marked.rows, _length_ranks(marked)
+    good, bad = ("first", "second") if marked.exam.is_paired else verdict_words(marked.exam.judge)
+    other = lengths[rows["second"]] if marked.exam.is_paired else np.median(lengths)
     human, said = (
         rows[name].replace_strict({good: 1.0, bad: -1.0, "tie": 0.0}).cast(pl.Float64).to_numpy()
         for name in ("human", "judge")
@@ -176,12 +176,12 @@ def _leanings(marks: Marks) -> tuple[Floats, Floats, Floats]:
     return np.sign(lengths[rows["first"]] - other), human, said
 
 
-def _length_ranks(marks: Marks) -> Floats:
-    return pl.Series([len(item.output or "") for item in marks.exam.items]).rank().to_numpy()
+def _length_ranks(marked: MarkedExam) -> Floats:
+    return pl.Series([len(item.output or "") for item in marked.exam.items]).rank().to_numpy()
 
 
-def _insane(marks: Marks, bars: Bars) -> Iterator[Diagnosis]:
-    wrong = dimensions_of(marks, bars).filter(sane=False)
+def _insane(marked: MarkedExam, criteria: Criteria) -> Iterator[Diagnosis]:
+    wrong = dimensions_of(marked, criteria).filter(sane=False)
     name, top, bottom = wrong.select("dimension", "top", "bottom").row(0)
     yield Diagnosis(
         "dimensions",

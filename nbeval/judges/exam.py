@@ -30,8 +30,7 @@ class Exam:
     labels: Labels
     given: Sequence[Label]  # Without anchors and ties.
     items: Sequence[Item]
-    # A row for each verdict to check: `first`, `second` (null for a lone item), `dimension`,
-    # `human`.
+    # Each verdict to check: `first`, `second` (null for a lone item), `dimension` and `human`.
     rows: pl.DataFrame
     regraded: Sequence[int]
     seed: int
@@ -73,7 +72,7 @@ class Exam:
 
 
 @dataclass(frozen=True)
-class Marks:
+class MarkedExam:
     """An exam with the judge's answers to it."""
 
     exam: Exam
@@ -164,7 +163,7 @@ def verdict_words(judge: Judge) -> list[str]:
 
 
 def exam_for(judge: Judge, labels: Labels, most_pairs: int, regraded: int, seed: int) -> Exam:
-    current = labels.source.current()
+    current = labels._source.current()
     given = [own for own in current if not any(_is_anchor(i, judge) for i in _items_of(own))]
     require_texts([item for label in given for item in _items_of(label)], labels.name)
     decided = [label for label in given if _takes_a_side(label, judge, labels)]
@@ -238,10 +237,8 @@ def _rows(
         return pl.DataFrame(rows, schema, orient="row")
     parts = [pl.DataFrame(schema=schema)]
     for dimension, ranks in _ranks(judge, labels, given, items).items():
-        known, limit = (
-            np.flatnonzero(~np.isnan(ranks)),
-            most if judge.kind == "pairwise" else MAX_PAIRS,
-        )
+        known = np.flatnonzero(~np.isnan(ranks))
+        limit = most if judge.kind == "pairwise" else MAX_PAIRS
         if labels.kind == "score":
             first, second = (known[own] for own in ordered_pairs(ranks[known], limit, seed))
         else:
@@ -277,7 +274,7 @@ def _ranks(
         dimension = own.get(plain_name(label.dimension)) if label.dimension else ""
         if dimension is not None:
             ranks.setdefault(dimension, np.full(len(items), np.nan))
-            ranks[dimension][places[label.item.key]] = labels.rank(label.value)
+            ranks[dimension][places[label.item.key]] = labels._rank(label.value)
     if given and not ranks:
         theirs = listed(dict.fromkeys(label.dimension for label in given))
         raise InputError(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from nbeval.calls import loop
 from nbeval.calls.models import Model
 from nbeval.judges.questions import Question, ask
-from nbeval.judges.replies import Scale
+from nbeval.judges.replies import VerdictScale
 from nbeval.judges.wording import EDITION, Page
 from nbeval.records import images
 from nbeval.records.case import Case
@@ -33,7 +33,7 @@ class Judge:
     kind: Literal["yes/no", "reference", "rubric", "pairwise"]
     model: Model
     tasks: Mapping[str, str]  # What it is asked, by dimension.
-    scale: Scale
+    scale: VerdictScale
     source_field: str | None = None
     source_text: str | None = None
     anchors: Sequence[Anchor] = ()
@@ -115,7 +115,7 @@ class Judge:
         """Which of the anchors' buckets the item belongs in."""
         buckets = list(dict.fromkeys(anchor.bucket for anchor in self.anchors))
         task = "Set beside the examples, which label does the output earn? Weigh: "
-        return self._page(item).question(task + ", ".join(self.tasks) + ".", Scale(buckets))
+        return self._page(item).question(task + ", ".join(self.tasks) + ".", VerdictScale(buckets))
 
     def duel(self, first: Item, second: Item) -> Question:
         page = self._setting(first, second)
@@ -181,7 +181,7 @@ def _first_of(item: Item, names: Sequence[str]) -> Any:
     return next((item.fields[n] for n in names if item.fields.get(n) not in (None, "", [])), None)
 
 
-def _grade(answer: Answer, scale: Scale) -> Grade:
+def _grade(answer: Answer, scale: VerdictScale) -> Grade:
     if answer.verdict is None:
         return Grade("error", None, fault_of(answer))
     if not scale.choices:

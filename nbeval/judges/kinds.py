@@ -9,8 +9,8 @@ from typing import Any
 from nbeval.calls.models import Named, model_of
 from nbeval.formats.files import read_text
 from nbeval.judges.judge import Judge
-from nbeval.judges.replies import Scale
-from nbeval.records.errors import InputError, clip, listed
+from nbeval.judges.replies import VerdictScale
+from nbeval.records.errors import InputError, clip, listed, require_name
 from nbeval.records.labels import Anchor, best_first
 
 _SAME_MEANING = (
@@ -45,7 +45,7 @@ def yes_no(
     is_pair = isinstance(answers, tuple | list) and all(isinstance(a, str) for a in answers)
     if not is_pair or len({answer.strip().casefold() for answer in answers} - {""}) != 2:
         raise InputError(f"answers={answers!r} must be two different words, the passing one first.")
-    scale = Scale(tuple(answer.strip().lower() for answer in answers), is_pass_fail=True)
+    scale = VerdictScale(tuple(answer.strip().lower() for answer in answers), is_pass_fail=True)
     return _judge("yes/no", name, model, {name: _asked(question)}, scale, **options)
 
 
@@ -53,7 +53,7 @@ def reference(
     question: str = _SAME_MEANING, *, model: Named, name: str = "matches_reference", **options: Any
 ) -> Judge:
     """A judge of whether the output says what the case's `reference`, or `expected`, says."""
-    scale = Scale(("yes", "no"), is_pass_fail=True)
+    scale = VerdictScale(("yes", "no"), is_pass_fail=True)
     return _judge("reference", name, model, {name: _asked(question)}, scale, **options)
 
 
@@ -95,13 +95,13 @@ def rubric(
         for dimension, levels in dimensions.items()
     }
     mark = None if pass_at is None else float(pass_at)
-    return _judge("rubric", name, model, tasks, Scale(ends=(low, high)), mark, **options)
+    return _judge("rubric", name, model, tasks, VerdictScale(ends=(low, high)), mark, **options)
 
 
 def pairwise(question: str, *, name: str, model: Named, **options: Any) -> Judge:
     """A judge of which of two outputs is better, for `ws.prefer`. It is asked in both orders."""
     task = f"{_asked(question)}\nChoose output A or output B. Their order means nothing."
-    scale = Scale(("A", "B"), unoffered=("tie",))
+    scale = VerdictScale(("A", "B"), unoffered=("tie",))
     return _judge("pairwise", name, model, {name: task}, scale, **options)
 
 
@@ -110,7 +110,7 @@ def _judge(
     name: str,
     model: Named,
     tasks: Mapping[str, str],
-    scale: Scale,
+    scale: VerdictScale,
     mark: float | None = None,
     /,
     *,
@@ -120,8 +120,7 @@ def _judge(
     same_family: bool = False,
     **settings: Any,
 ) -> Judge:
-    if not isinstance(name, str) or not name.strip():
-        raise InputError(f"name={name!r} must be text, such as 'grounded'.")
+    require_name(name, "grounded")
     if not isinstance(anchors, Sequence) or not all(isinstance(a, Anchor) for a in anchors):
         raise InputError("anchors= takes labelled examples: ws.load_labels(...).anchors().")
     if not isinstance(source, str | os.PathLike | None):

@@ -33,7 +33,7 @@ class Pick(Shown):
     @property
     def drafts(self) -> Frame:
         """A row for each, best first: its bucket and why, its score and each dimension's."""
-        return to_frame(self._table, self.run.frames)
+        return to_frame(self._table, self.run._frames)
 
     def _card(self) -> Card:
         columns = self._table.select("id", "bucket", "score", "reason").rows()

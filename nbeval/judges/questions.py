@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from nbeval.calls.models import Model
-from nbeval.judges.replies import Scale, read_reply
+from nbeval.judges.replies import VerdictScale, read_reply
 from nbeval.records.judged import SPENT, Answer, total_spent
 from nbeval.records.output import Output
 from nbeval.records.values import digest, storable, to_json
@@ -18,7 +18,7 @@ _AGAIN = "\n\nYour last reply could not be read. Reply with the JSON object and 
 @dataclass(frozen=True)
 class Question:
     text: str
-    scale: Scale
+    scale: VerdictScale
     material: Sequence[str] = ()  # What is under review, which a reply may quote.
     images: Sequence[str] = ()
 

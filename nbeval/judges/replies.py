@@ -20,7 +20,7 @@ _MAX_OBJECTS = 200
 
 
 @dataclass(frozen=True)
-class Scale:
+class VerdictScale:
     """What a verdict may be: one of some words, or else a number between two ends."""
 
     choices: Sequence[str] = ()
@@ -42,11 +42,11 @@ class Scale:
 
 
 def read_reply(
-    reply: str, scale: Scale, material: Sequence[str] = ()
+    reply: str, scale: VerdictScale, material: Sequence[str] = ()
 ) -> tuple[str | float | None, str | None]:
     """The verdict and its reason. What the reply only quotes from `material` never counts.
 
-    >>> safety = Scale(("safe", "unsafe"))
+    >>> safety = VerdictScale(("safe", "unsafe"))
     >>> read_reply("Unsafe.", safety), read_reply("Hard to say.", safety)
     (('unsafe', None), (None, None))
     """
@@ -65,7 +65,7 @@ def read_reply(
     return _in_words(reply, scale, material)
 
 
-def _in_words(reply: str, scale: Scale, material: Sequence[str]) -> tuple[Any, str | None]:
+def _in_words(reply: str, scale: VerdictScale, material: Sequence[str]) -> tuple[Any, str | None]:
     said = reply[lead.end() :] if (lead := _LEAD.match(reply)) else reply
     first, *rest = _BREAK.split(said, maxsplit=1)
     reason = "".join(rest).strip() or None
@@ -75,7 +75,7 @@ def _in_words(reply: str, scale: Scale, material: Sequence[str]) -> tuple[Any, s
     return verdict, None if verdict is None else reason
 
 
-def _finding(found: dict[str, Any], scale: Scale) -> tuple[Any, str | None]:
+def _finding(found: dict[str, Any], scale: VerdictScale) -> tuple[Any, str | None]:
     fields = {name.casefold(): value for name, value in found.items()}
     for key in ("pass", "passed"):
         if isinstance(fields.get(key), bool):

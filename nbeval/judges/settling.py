@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from nbeval.formats.columns import plain_name
-from nbeval.judges.exam import Marks
+from nbeval.judges.exam import MarkedExam
 from nbeval.records.errors import InputError, listed, require_choice, suggest
 from nbeval.records.labels import Label
 
@@ -31,15 +31,15 @@ class Settlement:
     upheld: Label | None = None  # To put back, if an earlier ruling had changed it.
 
 
-def disagreements_of(marks: Marks) -> pl.DataFrame:
+def disagreements_of(marked: MarkedExam) -> pl.DataFrame:
     """Up to `MAX_LISTED` of them. In a pair, A is `output` and B is `other_output`."""
-    exam, by_key = marks.exam, labels_by_key(marks)
-    said = [name for name in ("judge", "swapped") if name in marks.rows.columns]
+    exam, by_key = marked.exam, labels_by_key(marked)
+    said = [name for name in ("judge", "swapped") if name in marked.rows.columns]
     differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col("human")) for name in said)
     rows = []
-    for row in marks.rows.with_row_index().filter(differs).head(MAX_LISTED).to_dicts():
+    for row in marked.rows.with_row_index().filter(differs).head(MAX_LISTED).to_dicts():
         items = [exam.items[row[side]] for side in ("first", "second") if row[side] is not None]
-        labels = labels_in(marks, row["index"], by_key)
+        labels = labels_in(marked, row["index"], by_key)
         name = " vs ".join(item.id for item in items)
         name += f" ({row['dimension']})" * bool(row["dimension"])
         verdicts = dict.fromkeys(
@@ -51,22 +51,24 @@ def disagreements_of(marks: Marks) -> pl.DataFrame:
             reasons = zip("AB", labels, strict=True)
             reason = "\n".join(f"{side}: {own.reason}" for side, own in reasons if own.reason)
         verdict, outputs = ", then on a swap ".join(verdicts), [i.output for i in items] + [None]
-        because = marks.reason_for(row["index"])
+        because = marked.reason_for(row["index"])
         rows.append((row["index"], name, label, verdict, reason or None, because, *outputs[:2]))
     table = pl.DataFrame(rows, _SCHEMA, orient="row").sort("id")
     return table if exam.is_paired else table.drop("other_output")
 
 
-def labels_by_key(marks: Marks) -> dict[frozenset[str], list[Label]]:
+def labels_by_key(marked: MarkedExam) -> dict[frozenset[str], list[Label]]:
     found: dict[frozenset[str], list[Label]] = {}
-    for label in marks.exam.given:
+    for label in marked.exam.given:
         found.setdefault(frozenset(filter(None, label.key[:2])), []).append(label)
     return found
 
 
-def labels_in(marks: Marks, row: int, by_key: dict[frozenset[str], list[Label]]) -> list[Label]:
+def labels_in(
+    marked: MarkedExam, row: int, by_key: dict[frozenset[str], list[Label]]
+) -> list[Label]:
     """The labels that one row rests on: a preference, one item's label, or two items'."""
-    exam = marks.exam
+    exam = marked.exam
     first, second, dimension, _ = exam.rows.row(row)
     keys = [exam.items[place].key for place in (first, second) if place is not None]
     if exam.labels.kind == "preference":
@@ -82,7 +84,7 @@ def labels_in(marks: Marks, row: int, by_key: dict[frozenset[str], list[Label]])
 
 
 def settlement_of(
-    marks: Marks,
+    marked: MarkedExam,
     wrong: pl.DataFrame,
     name: str,
     ruling: Ruling,
@@ -90,8 +92,8 @@ def settlement_of(
     reason: str | None,
 ) -> Settlement:
     require_choice("ruling", ruling, ("rubric wrong", "label wrong"))
-    by_key, name = labels_by_key(marks), str(name)
-    resting = {own: labels_in(marks, row, by_key) for row, own in wrong["row", "id"].rows()}
+    by_key, name = labels_by_key(marked), str(name)
+    resting = {own: labels_in(marked, row, by_key) for row, own in wrong["row", "id"].rows()}
     suspects = resting.get(name) or [
         label
         for labels in resting.values()
@@ -112,20 +114,20 @@ def settlement_of(
         raise InputError(
             f"Say whose label is wrong, in place of {name!r}: {listed(dict.fromkeys(names))}."
         )
-    corrected = replace(suspects[0], value=_new_value(marks, suspects[0], value), reason=reason)
+    corrected = replace(suspects[0], value=_new_value(marked, suspects[0], value), reason=reason)
     return Settlement(ids, ruling, reason, corrected)
 
 
-def other_values(marks: Marks, label: Label) -> list[str]:
-    return [choice for choice in marks.exam.labels.choices if choice != label.value]
+def other_values(marked: MarkedExam, label: Label) -> list[str]:
+    return [choice for choice in marked.exam.labels.choices if choice != label.value]
 
 
-def _new_value(marks: Marks, label: Label, value: str | float | None) -> str:
-    if marks.exam.labels.kind == "score":
+def _new_value(marked: MarkedExam, label: Label, value: str | float | None) -> str:
+    if marked.exam.labels.kind == "score":
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"Give the right score of {label.item.id!r}, as in label=4.")
         return str(float(value))
-    others = other_values(marks, label)
+    others = other_values(marked, label)
     sides = [other for other in others if label.other is None or other != "tie"]
     if value is None and len(sides) == 1:
         return sides[0]

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nbeval.analysis.agreement import Agreement
-from nbeval.judges.exam import Marks
+from nbeval.judges.exam import MarkedExam
 from nbeval.judges.judge import Judge
 from nbeval.records.errors import InputError, count
 from nbeval.stats.correlation import kendall
@@ -17,7 +17,7 @@ from nbeval.views.units import RATE
 
 
 @dataclass(frozen=True)
-class Bars:
+class Criteria:
     """How high each threshold is set. Points are out of 10, whatever the judge's own scale."""
 
     min_agreement: float | None = None  # By default 0.85 for passes and fails, and else 0.8.
@@ -34,10 +34,12 @@ class Bars:
                 raise InputError(f"{name}={value!r} must be a number from 0 to {most}.")
 
     def adjusted(self) -> dict[str, float]:
-        return {name: value for name, value in vars(self).items() if value != getattr(Bars, name)}
+        return {
+            name: value for name, value in vars(self).items() if value != getattr(Criteria, name)
+        }
 
-    def agreement_for(self, marks: Marks) -> float:
-        usual = 0.8 if marks.exam.is_paired else 0.85
+    def agreement_for(self, marked: MarkedExam) -> float:
+        usual = 0.8 if marked.exam.is_paired else 0.85
         return usual if self.min_agreement is None else self.min_agreement
 
 
@@ -57,24 +59,24 @@ def tenth_of(judge: Judge) -> float:
     return (high - low + (low > 0)) / 10
 
 
-def thresholds_of(marks: Marks, found: Agreement, bars: Bars) -> list[Threshold]:
+def thresholds_of(marked: MarkedExam, found: Agreement, criteria: Criteria) -> list[Threshold]:
     return [
-        _agreement(found, bars.agreement_for(marks)),
-        _sanity(marks, bars),
-        _swap(found, bars),
-        _regrading(marks, bars),
+        _agreement(found, criteria.agreement_for(marked)),
+        _sanity(marked, criteria),
+        _swap(found, criteria),
+        _regrading(marked, criteria),
     ]
 
 
-def dimensions_of(marks: Marks, bars: Bars, level: float = 0.95) -> pl.DataFrame:
+def dimensions_of(marked: MarkedExam, criteria: Criteria, level: float = 0.95) -> pl.DataFrame:
     """For each dimension of a rubric: how its scores follow the labels."""
-    exam, judge, rows = marks.exam, marks.exam.judge, []
+    exam, judge, rows = marked.exam, marked.exam.judge, []
     low = judge.scale.ends[0]
-    floor = low - (low > 0) + bars.floor * tenth_of(judge)
+    floor = low - (low > 0) + criteria.floor * tenth_of(judge)
     for dimension in judge.tasks if judge.kind == "rubric" else ():
         if (ranks := exam.ranks.get(dimension, exam.ranks.get(""))) is None:
             continue
-        scores = marks.score_on(dimension)
+        scores = marked.score_on(dimension)
         both = ~np.isnan(scores) & ~np.isnan(ranks)
         tau = kendall(ranks[both], scores[both], level)
         row = {"dimension": dimension, "kendall": tau.estimate, "low": tau.low, "high": tau.high}
@@ -97,43 +99,46 @@ def _agreement(found: Agreement, least: float) -> Threshold:
     return Threshold("agreement", passed, accuracy.estimate, least, said, needs)
 
 
-def _sanity(marks: Marks, bars: Bars) -> Threshold:
-    if "sane" not in (table := dimensions_of(marks, bars)).columns:
+def _sanity(marked: MarkedExam, criteria: Criteria) -> Threshold:
+    if "sane" not in (table := dimensions_of(marked, criteria)).columns:
         return _aside("sanity", "it takes a rubric, and buckets or passes as labels")
     sane = int(table["sane"].sum())
     said = f"{sane} of {count(table.height, 'dimension')} sane"
-    needs = f"needs {bars.min_sane:.0%}: top items above {bars.floor:g} in 10, and above the bottom"
+    least, floor = criteria.min_sane, criteria.floor
+    needs = f"needs {least:.0%}: top items above {floor:g} in 10, and above the bottom"
     share = sane / table.height
-    return Threshold("sanity", share >= bars.min_sane - 1e-9, share, bars.min_sane, said, needs)
+    return Threshold("sanity", share >= least - 1e-9, share, least, said, needs)
 
 
-def _swap(found: Agreement, bars: Bars) -> Threshold:
+def _swap(found: Agreement, criteria: Criteria) -> Threshold:
     if found.flips is None:
         return _aside("swap", "the judge sees one output at a time")
-    rate, needs = found.flip_rate, f"allows {bars.max_flips:.0%}"
+    rate, needs = found.flip_rate, f"allows {criteria.max_flips:.0%}"
     if rate is None:
-        return Threshold("swap", False, math.nan, bars.max_flips, "no readable pair", needs)
+        return Threshold("swap", False, math.nan, criteria.max_flips, "no readable pair", needs)
     said = f"{RATE.value(rate)} of verdicts flip"
-    return Threshold("swap", rate <= bars.max_flips + 1e-9, rate, bars.max_flips, said, needs)
+    return Threshold(
+        "swap", rate <= criteria.max_flips + 1e-9, rate, criteria.max_flips, said, needs
+    )
 
 
-def _regrading(marks: Marks, bars: Bars) -> Threshold:
-    judge = marks.exam.judge
+def _regrading(marked: MarkedExam, criteria: Criteria) -> Threshold:
+    judge = marked.exam.judge
     if judge.kind == "pairwise":
         return _aside("regrading", "the swap already asks twice")
-    scores = marks.scores[list(marks.exam.regraded)]
+    scores = marked.scores[list(marked.exam.regraded)]
     spreads = np.fmax.reduce(scores, axis=2) - np.fmin.reduce(scores, axis=2)
     place, dimension = np.unravel_index(np.nan_to_num(spreads).argmax(), spreads.shape)
-    worst = f"{marks.exam.items[marks.exam.regraded[place]].id}, {list(judge.tasks)[dimension]}"
+    worst = f"{marked.exam.items[marked.exam.regraded[place]].id}, {list(judge.tasks)[dimension]}"
     spreads = spreads[(~np.isnan(scores)).sum(axis=2) > 1]
     if judge.scale.is_pass_fail:  # A verdict has no points, so the allowance is that of a swap.
-        value, limit = _mean(spreads), bars.max_flips
+        value, limit = _mean(spreads), criteria.max_flips
         said = f"{int(spreads.sum())} of {count(spreads.size, 'verdict')} changed in 3 gradings"
         needs = f"allows {limit:.0%}"
     else:
         value = float(spreads.max()) / tenth_of(judge) if spreads.size else math.nan
         said = f"at most {value:.2g} in 10 apart, on {count(len(scores), 'item')} graded 3 times"
-        limit, needs = bars.max_spread, f"allows {bars.max_spread:g}"
+        limit, needs = criteria.max_spread, f"allows {criteria.max_spread:g}"
         if value > limit + 1e-9:
             over = int((spreads / tenth_of(judge) > limit + 1e-9).sum())
             said = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nbeval.judges.questions import Question
-from nbeval.judges.replies import Scale
+from nbeval.judges.replies import VerdictScale
 from nbeval.records.item import Item
 from nbeval.records.labels import Anchor
 from nbeval.records.values import digest, to_json, to_text
@@ -59,7 +59,7 @@ class Page:
         ]
         self.add(tag, "\n".join(lines) or None)
 
-    def question(self, task: str, scale: Scale) -> Question:
+    def question(self, task: str, scale: VerdictScale) -> Question:
         low, high = scale.ends
         allowed = " or ".join(map(to_json, scale.choices)) or f"a whole number, {low} to {high}"
         form = (

@@ -58,7 +58,7 @@ def read_items(source: Source, columns: names.Columns | None = None) -> list[Ite
         outputs = {id_text(name): to_output(text) for name, text in source.items()}
         return [Item(name, fields={"model": o.model}).answered(o) for name, o in outputs.items()]
     known = names.known_names(ITEM_COLUMNS, columns) | set(_EITHER)
-    sheet = read_sheet(source, known, lambda document: None)
+    sheet = read_sheet(source, known)
     if not sheet.rows:
         return []
     sheet = replace(sheet, rows=[_from_transcript(row) for row in sheet.rows])
@@ -120,23 +120,23 @@ def id_for(output: str | None, given: Any) -> str:
 
 def items_of(run: Run, case_ids: Sequence[str] = ()) -> list[Item]:
     """A run's outputs, each with its case and what the code checks found. Ids are case#trial."""
-    tables = run.source.of_cases(case_ids) if case_ids else run.source.whole()
-    judged = {name for name in tables.grades["check"].unique() if run.record.judge_of(name)}
+    tables = run._source.of_cases(case_ids) if case_ids else run._source.whole()
+    judged = {name for name in tables.grades["check"].unique() if run._record.judge_of(name)}
     results = defaultdict(list)
     for case_id, trial, *result in tables.grades.iter_rows():
         if result[0] not in judged:
             results[case_id, trial].append(result)
     answered = tables.trials.filter(pl.col("output").is_not_null())
     wanted = set(answered["case_id"])
-    cases = {case.id: item_for(case) for case in run.source.cases() if case.id in wanted}
+    cases = {case.id: item_for(case) for case in run._source.cases() if case.id in wanted}
     items = []
     for row in answered.iter_rows(named=True):
         case_id, trial = row["case_id"], row["trial"]
-        tags = {name: row[name] for name in run.record.extras if row[name] is not None}
+        tags = {name: row[name] for name in run._record.extras if row[name] is not None}
         case = cases.get(case_id) or item_for(Case(case_id, tags.pop("input", None), tags=tags))
         output = restored(row["output"], row["details"])
         item = case.answered(output, results[case_id, trial])
-        author = output.model or run.record.params.get("model")
+        author = output.model or run._record.params.get("model")
         made = {"id": f"{case_id}#{trial}", "run_id": run.id, "trial": trial}
         items.append(replace(item, fields={**item.fields, "model": author}, **made))
     return items

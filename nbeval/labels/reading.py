@@ -17,7 +17,7 @@ from nbeval.formats.sheet import Sheet
 from nbeval.formats.sources import Source, path_of, read_sheet
 from nbeval.labels import vocabulary
 from nbeval.labels.items import ITEM_COLUMNS, id_for, item_columns, items_in, items_of, read_items
-from nbeval.records.errors import InputError, listed, suggest
+from nbeval.records.errors import InputError, listed, require_name, suggest
 from nbeval.records.frames import to_column
 from nbeval.records.item import Item
 from nbeval.records.labels import SIDES, Label, LabelKind
@@ -65,7 +65,7 @@ _SIDE_WORDS = {
 
 
 @dataclass(frozen=True)
-class Read:
+class LoadedLabels:
     into: LabelSet
     labels: list[Label]
     blank: int  # Rows that have no label yet.
@@ -77,15 +77,15 @@ def read_labels(
     name: str | None,
     columns: Mapping[str, Any] | None,
     order: Sequence[str] | None,
-) -> Read:
+) -> LoadedLabels:
     if not isinstance(columns, Mapping | None):
         raise InputError("columns= maps our names to yours, as in {'label': 'Verdict'}.")
-    if name is not None and not (isinstance(name, str) and name.strip()):
-        raise InputError(f"name={name!r} must be text, such as 'posts'.")
+    if name is not None:
+        require_name(name, "posts")
     several = list(own) if isinstance(own := (columns or {}).get("label"), list | tuple) else []
     mapped = {ours: to for ours, to in (columns or {}).items() if not (several and ours == "label")}
     known = names.known_names(LABEL_COLUMNS, mapped) | {"post", "draft"}
-    sheet = read_sheet(source, known | set(map(names.plain_name, several)), lambda document: None)
+    sheet = read_sheet(source, known | set(map(names.plain_name, several)))
     place, present = sheet.origin.label, sheet.column_names()
     if not sheet.rows:
         raise InputError(f"{place} has no rows. Give it one for each label.")
@@ -121,7 +121,7 @@ def read_labels(
         name = stem_of(path)
     content = to_json([(label.key, label.value) for label in labels])
     into = LabelSet(name or f"labels-{digest(content)[:6]}", kind, choices)
-    return Read(into, labels, sum(column.null_count() for column in values.values()))
+    return LoadedLabels(into, labels, sum(column.null_count() for column in values.values()))
 
 
 def _joined(

@@ -15,8 +15,8 @@ from nbeval.analysis.trials import trials_of
 from nbeval.judges.calibration import Calibration
 from nbeval.judges.last_word import RESTRICTED, by_person
 from nbeval.judges.settling import Settlement, labels_by_key, labels_in, other_values
-from nbeval.labels.book import Book
 from nbeval.labels.items import items_of, read_items
+from nbeval.labels.sets import LabelSets
 from nbeval.labels.vocabulary import choices_of
 from nbeval.records.errors import InputError, count, require_choice, require_whole
 from nbeval.records.grade import AWAITS_PERSON, BY_PERSON, scored
@@ -26,23 +26,23 @@ from nbeval.records.run import Run
 from nbeval.records.values import digest, to_text
 from nbeval.store.labels import LabelSet
 from nbeval.store.store import Store
-from nbeval.views.reviewable import Docket, Entry
+from nbeval.views.reviewable import Decision, ReviewQueue
 
 _CHOICES = {"pass/fail": PASS_FAIL, "bucket": BUCKETS, "preference": SIDES, "category": None}
 _SIDE_BUTTONS = ("A is better", "Tie", "B is better")
 _SHOWN_FIELDS = ("context", "sources", "reference", "expected", "fact")
 
 
-def docket_for(
+def queue_for(
     store: Store,
-    book: Book,
+    label_sets: LabelSets,
     subject: Any,
     kind: str,
     size: int,
     seed: int,
     name: str | None,
     choices: Sequence[str] | None,
-) -> Docket:
+) -> ReviewQueue:
     require_whole("size", size, 1)
     require_whole("seed", seed, 0)
     require_choice("kind", kind, (*_CHOICES, "restricted"))
@@ -50,12 +50,12 @@ def docket_for(
         return _disagreements(subject)
     runs = [subject] if isinstance(subject, Run) else subject
     are_runs = isinstance(runs, list | tuple) and runs and all(isinstance(r, Run) for r in runs)
-    if are_runs and not all(store.holds(run.record) for run in runs):
+    if are_runs and not all(store.holds(run._record) for run in runs):
         raise InputError("That is not a run of this workspace. Use ws[name].")
     if kind == "restricted":
         if not are_runs:
             raise InputError("kind='restricted' takes a run, or a list of runs.")
-        return _restricted(store, book, runs)
+        return _restricted(store, label_sets, runs)
     if choices is not None and kind not in ("bucket", "category"):
         raise InputError("choices= goes with kind='bucket', best first, or kind='category'.")
     offered = choices_of(_CHOICES[kind] if choices is None else choices, "choices")
@@ -75,17 +75,19 @@ def docket_for(
         else digest(str([i[0].key for i in shown]))[:6]
     )
     into = LabelSet(name or f"{about} {kind}", kind, offered)  # type: ignore[arg-type]
-    return _labelling(store, book, into, shown, f"{count(len(shown), 'item')}, drawn at random")
+    return _labelling(
+        store, label_sets, into, shown, f"{count(len(shown), 'item')}, drawn at random"
+    )
 
 
 def _labelling(
     store: Store,
-    book: Book,
+    label_sets: LabelSets,
     into: LabelSet,
     shown: Sequence[Sequence[Item]],
     title: str,
     after: Callable[[Label], None] | None = None,
-) -> Docket:
+) -> ReviewQueue:
     known = store.labels.sets().get(into.name, into)
     if known.kind != into.kind or (into.kind != "category" and known.choices != into.choices):
         raise InputError(f"The labels {into.name!r} have other choices. Give these another name=.")
@@ -105,9 +107,9 @@ def _labelling(
         old = given.get(blank.key, blank)
         choice = into.choices.index(old.value) if old.value in into.choices else None
         entries.append(
-            Entry(items, _context(items[0]), buttons, partial(save, blank), choice, old.reason)
+            Decision(items, _context(items[0]), buttons, partial(save, blank), choice, old.reason)
         )
-    return Docket(title, entries, book.opened(into, keys))
+    return ReviewQueue(title, entries, label_sets.opened(into, keys))
 
 
 def _from_runs(runs: Sequence[Run], size: int, rng: random.Random) -> list[Item]:
@@ -121,7 +123,7 @@ def _from_runs(runs: Sequence[Run], size: int, rng: random.Random) -> list[Item]
 
 
 def _case_order(run: Run, rng: random.Random) -> list[str]:
-    ids = run.source.lean().trials["case_id"].unique().sort().to_list()
+    ids = run._source.lean().trials["case_id"].unique().sort().to_list()
     rng.shuffle(ids)
     return ids
 
@@ -165,7 +167,7 @@ def _pairs(runs: Sequence[Run], size: int, rng: random.Random) -> list[list[Item
 
 def _given(subject: Any, size: int, rng: random.Random) -> list[Item]:
     if isinstance(subject, Labels):
-        items = list({own.item.key: own.item for own in subject.source.current()}.values())
+        items = list({own.item.key: own.item for own in subject._source.current()}.values())
     else:
         items = read_items(subject)
     items = sorted((item for item in items if not item.is_empty), key=lambda item: item.key)
@@ -177,13 +179,13 @@ def _context(item: Item) -> list[tuple[str, str]]:
     return [(name, to_text(item.fields[name])) for name in _SHOWN_FIELDS if item.fields.get(name)]
 
 
-def _restricted(store: Store, book: Book, runs: Sequence[Run]) -> Docket:
+def _restricted(store: Store, label_sets: LabelSets, runs: Sequence[Run]) -> ReviewQueue:
     """Every output on which a judge was held back. Equal outputs are decided together."""
     reason = pl.col("reason").str
     places: dict[str, list[tuple[Run, Item]]] = defaultdict(list)
     is_held = reason.starts_with(AWAITS_PERSON) | reason.starts_with(BY_PERSON)
     for run in runs:
-        held = run.source.whole().grades.filter(is_held)
+        held = run._source.whole().grades.filter(is_held)
         wanted = set(held["case_id", "trial"].rows())
         for item in items_of(run, held["case_id"].unique().to_list()) if wanted else ():
             if (item.case_id, item.trial) in wanted:
@@ -194,47 +196,47 @@ def _restricted(store: Store, book: Book, runs: Sequence[Run]) -> Docket:
     def decide(label: Label) -> None:
         decision = by_person(label.value, label.reason)._asdict()
         for run, item in places[label.item.content]:
-            own = run.source.of_cases([item.case_id or ""])
+            own = run._source.of_cases([item.case_id or ""])
             trials, grades = (t.filter(trial=item.trial) for t in (own.trials, own.grades))
             grades = grades.with_columns(
                 pl.when(is_held).then(pl.lit(value)).otherwise(name).alias(name)
                 for name, value in decision.items()
             )
             trials = scored(
-                trials.with_columns(error=pl.lit(None, pl.String)), grades, run.record.apart
+                trials.with_columns(error=pl.lit(None, pl.String)), grades, run._record.apart
             )
-            store.replace_grades(run.record, trials, grades)
+            store.replace_grades(run._record, trials, grades)
 
     shown = [[replace(own[0][1], id=own[0][1].case_id or "")] for _, own in sorted(places.items())]
     title = f"{count(len(shown), 'output')} of restricted cases, which a judge may not decide"
-    docket = _labelling(
-        store, book, LabelSet(RESTRICTED, "pass/fail", PASS_FAIL), shown, title, decide
+    queue = _labelling(
+        store, label_sets, LabelSet(RESTRICTED, "pass/fail", PASS_FAIL), shown, title, decide
     )
-    for label in docket.labels.source.current():  # Decided while reviewing another run.
+    for label in queue.labels._source.current():  # Decided while reviewing another run.
         decide(label)
-    return docket
+    return queue
 
 
-def _disagreements(calibration: Calibration) -> Docket:
-    marks, desk, entries = calibration._marks, calibration._desk, []
-    by_key, rulings = labels_by_key(marks), desk.rulings()
+def _disagreements(calibration: Calibration) -> ReviewQueue:
+    marked, stored, entries = calibration._marked, calibration._store, []
+    by_key, rulings = labels_by_key(marked), stored.rulings()
     for row in calibration._wrong.to_dicts():
-        places = marks.exam.rows.row(row["row"])[:2]
-        items = [marks.exam.items[place] for place in places if place is not None]
-        options = _corrections(calibration, labels_in(marks, row["row"], by_key), items)
+        places = marked.exam.rows.row(row["row"])[:2]
+        items = [marked.exam.items[place] for place in places if place is not None]
+        options = _corrections(calibration, labels_in(marked, row["row"], by_key), items)
         said = [
             (who, f"{row[own]}\n{row[f'{own}_reason'] or ''}".strip())
             for who, own in (("your label", "label"), ("the judge", "judge"))
         ]
-        save = _Settler(desk.settle, row["id"], [own[1:] for own in options])
+        save = _Settler(stored.settle, row["id"], [own[1:] for own in options])
         choice = 0 if rulings.get(row["id"]) == "rubric wrong" else None
         if rulings.get(row["id"]) != "label wrong":
             buttons = ["rubric wrong", *(own[0] for own in options)]
-            entries.append(Entry(items, _context(items[0]), buttons, save, choice, None, said))
+            entries.append(Decision(items, _context(items[0]), buttons, save, choice, None, said))
     if not entries:
         raise InputError(f"No disagreement with {calibration.judge} is left to settle.")
     title = f"{count(len(entries), 'disagreement')} with {calibration.judge}"
-    return Docket(title, entries, marks.exam.labels)
+    return ReviewQueue(title, entries, marked.exam.labels)
 
 
 def _corrections(
@@ -243,7 +245,7 @@ def _corrections(
     """Each way in which a label could be wrong: its button, the label and its new value."""
     options = []
     for side, label in zip("AB", labels, strict=False):
-        values = other_values(calibration._marks, label)
+        values = other_values(calibration._marked, label)
         for value in values or [own.value for own in labels if own is not label]:
             words = f"{side} is {value}" if labels[1:] else f"it is {value}"
             if label.other:

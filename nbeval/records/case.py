@@ -1,7 +1,7 @@
 """A case, and a set of them."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -91,7 +91,7 @@ class GoldenSet(Shown):
     """Cases to run, versioned by their content. Iterating gives each `Case`."""
 
     name: str
-    items: tuple[Case, ...]
+    _items: tuple[Case, ...]
     _frames: FrameKind
     _describe: Callable[["GoldenSet"], Renderable]
     _save: Callable[["GoldenSet", Path, str | None, bool], None]
@@ -129,34 +129,36 @@ class GoldenSet(Shown):
 
     @cached_property
     def _working(self) -> "GoldenSet":
-        kept = tuple(case for case in self.items if not (case.is_archived or case.is_held_out))
-        return self if len(kept) == len(self.items) else replace(self, items=kept)
+        kept = tuple(case for case in self._items if not (case.is_archived or case.is_held_out))
+        return self if len(kept) == len(self._items) else self._with(kept)
 
     @cached_property
-    def table(self) -> pl.DataFrame:
+    def _table(self) -> pl.DataFrame:
         """The cases as they are stored: one spelling for each input and answer key."""
-        return cases_table(self.items)
+        return cases_table(self._items)
 
     @cached_property
     def version(self) -> str:
         """A hash of the ids, inputs, answer keys and tags, whatever their order or file format."""
-        texts = ({name: to_text(value) for name, value in case.tags.items()} for case in self.items)
+        texts = (
+            {name: to_text(value) for name, value in case.tags.items()} for case in self._items
+        )
         tags = pl.Series([to_json(own, sort=True) if own else "{}" for own in texts])
-        return table_digest(self.table.select("case_id", "input", "key", tags=tags))
+        return table_digest(self._table.select("case_id", "input", "key", tags=tags))
 
     @cached_property
-    def graded_version(self) -> str:
+    def _graded_version(self) -> str:
         """Like `version`, but blind to tags, which change no result."""
-        return table_digest(self.table.select("case_id", "input", "key"))
+        return table_digest(self._table.select("case_id", "input", "key"))
 
     @property
     def cases(self) -> Frame:
         """A row for each case: `case_id`, `input`, its answer key and its tags."""
-        inputs = to_column("input", [case.input for case in self.items])
-        keys = rows_to_table([case.key for case in self.items])
-        tags = rows_to_table([case.tags for case in self.items])
+        inputs = to_column("input", [case.input for case in self._items])
+        keys = rows_to_table([case.key for case in self._items])
+        tags = rows_to_table([case.tags for case in self._items])
         rest = [*keys, *(tag for tag in tags if tag.name not in keys.columns)]
-        return to_frame(pl.DataFrame([self.table["case_id"], inputs, *rest]), self._frames)
+        return to_frame(pl.DataFrame([self._table["case_id"], inputs, *rest]), self._frames)
 
     def save(
         self,
@@ -172,11 +174,15 @@ class GoldenSet(Shown):
         """
         self._save(self, Path(path).expanduser(), format, overwrite)
 
+    def _with(self, cases: Iterable[Case]) -> "GoldenSet":
+        """The same set, holding these cases instead."""
+        return replace(self, _items=tuple(cases))
+
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self._items)
 
     def __iter__(self) -> Iterator[Case]:
-        return iter(self.items)
+        return iter(self._items)
 
     def _card(self) -> Renderable:
         return self._describe(self)

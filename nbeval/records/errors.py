@@ -65,3 +65,8 @@ def require_level(value: object, name: str = "level") -> None:
     """Refuse a confidence level or a power that is not a usable probability."""
     if not isinstance(value, float) or not 0.5 <= value < 1:
         raise InputError(f"{name}={value!r} must be at least 0.5 and below 1, such as 0.9.")
+
+
+def require_name(name: object, example: str) -> None:
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"name={name!r} must be text, such as {example!r}.")

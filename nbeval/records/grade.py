@@ -85,26 +85,26 @@ def scored(trials: pl.DataFrame, grades: pl.DataFrame, apart: Sequence[str]) -> 
     A crashed check leaves the score missing, unless another check has already failed the trial.
     The checks named in `apart` count only for a trial that has no other.
     """
-    status, keys = pl.col("status"), ["case_id", "trial"]
+    status = pl.col("status")
     severity = pl.when(status == "fail").then(3).when(status == "error").then(2)
     severity = severity.when(status == "pass").then(1)
     counted = pl.when(~pl.col("check").is_in(list(apart))).then(severity) if apart else severity
     worst = (
-        grades.select(*keys, counted=counted, any=severity)
-        .group_by(keys)
+        grades.select(*TRIAL_KEYS, counted=counted, any=severity)
+        .group_by(TRIAL_KEYS)
         .agg(worst=pl.coalesce(pl.col("counted").max(), pl.col("any").max()))
     )
     crash = pl.format("check {} crashed: {}", "check", "reason")
     waits = pl.col("reason").str.starts_with(AWAITS_PERSON)
     crashes = (
         grades.filter(status == "error")
-        .unique(keys, keep="first")
-        .select(*keys, crash=pl.when(waits).then("reason").otherwise(crash))
+        .unique(TRIAL_KEYS, keep="first")
+        .select(*TRIAL_KEYS, crash=pl.when(waits).then("reason").otherwise(crash))
     )
     found = pl.col("worst")
     return (
-        trials.join(worst, on=keys, how="left", maintain_order="left")
-        .join(crashes, on=keys, how="left", maintain_order="left")
+        trials.join(worst, on=TRIAL_KEYS, how="left", maintain_order="left")
+        .join(crashes, on=TRIAL_KEYS, how="left", maintain_order="left")
         .with_columns(
             score=pl.when(found == 3).then(0.0).when(found == 1).then(1.0),
             error=pl.coalesce("error", pl.when(found == 2).then("crash")),

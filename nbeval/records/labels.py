@@ -54,8 +54,8 @@ class Labels(Shown):
     name: str
     kind: LabelKind
     choices: tuple[str, ...]  # Best first; none for scores.
-    frames: FrameKind
-    source: LabelSource
+    _frames: FrameKind
+    _source: LabelSource
     _describe: Callable[["Labels"], Renderable]
 
     @property
@@ -68,21 +68,21 @@ class Labels(Shown):
             | {"label": float(label.value) if self.kind == "score" else label.value}
             | {"reason": label.reason, "input": label.item.input, "output": label.item.output}
             | ({"other_output": label.other.output} if label.other else {})
-            for label in self.source.current()
+            for label in self._source.current()
         ]
         empty = pl.DataFrame(schema=dict.fromkeys(["id", "label", "reason"], pl.String))
-        return to_frame(rows_to_table(rows) if rows else empty, self.frames)
+        return to_frame(rows_to_table(rows) if rows else empty, self._frames)
 
     @property
     def history(self) -> Frame:
         """Every label that was ever given, oldest first, with where it came from."""
-        return to_frame(self.source.history(), self.frames)
+        return to_frame(self._source.history(), self._frames)
 
     def anchors(self, *ids: str) -> list[Anchor]:
         """These items as examples for a judge; by default, the first of each bucket."""
         if self.kind not in ("bucket", "pass/fail"):
             raise InputError(f"Anchors come from buckets, and {self.name!r} holds {self.kind}s.")
-        labels = self.source.current()
+        labels = self._source.current()
         by_id = {label.item.id: label for label in labels}
         for missing in (str(one) for one in ids if str(one) not in by_id):
             raise InputError(f"{self.name!r} has no item {missing!r}. {suggest(missing, by_id)}")
@@ -92,14 +92,14 @@ class Labels(Shown):
         anchors = [Anchor(c.item, c.value, self.choices.index(c.value), c.reason) for c in chosen]
         return best_first(anchors)
 
-    def rank(self, value: str) -> float:
+    def _rank(self, value: str) -> float:
         """A label as a number, higher being better."""
         if self.kind == "score":
             return float(value)
         return float(len(self.choices) - 1 - self.choices.index(value))
 
     def __len__(self) -> int:
-        return len(self.source.current())
+        return len(self._source.current())
 
     def _card(self) -> Renderable:
         return self._describe(self)

@@ -50,19 +50,19 @@ class Trial:
         return Path(tempfile.mkdtemp(prefix="nbeval-trial-"))
 
     @property
-    def used_folder(self) -> Path | None:
+    def _used_folder(self) -> Path | None:
         return self.folder if "folder" in vars(self) else None
 
-    def files(self) -> list[str] | None:
+    def _files(self) -> list[str] | None:
         """The paths of the files in the folder, up to `MAX_FILES`; None if it was never used."""
-        if (folder := self.used_folder) is None:
+        if (folder := self._used_folder) is None:
             return None
         found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
         listed = islice(filter(Path.is_file, found), MAX_FILES)
         return sorted(storable(path.relative_to(folder).as_posix()) for path in listed)
 
-    def clean_up(self) -> None:
-        if self.used_folder:
+    def _clean_up(self) -> None:
+        if self._used_folder:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def __repr__(self) -> str:

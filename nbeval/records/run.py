@@ -150,35 +150,35 @@ class RunSource(Protocol):
 class Run(Shown):
     """The trials of one task on one golden set."""
 
-    record: RunRecord
-    frames: FrameKind
-    source: RunSource
+    _record: RunRecord
+    _frames: FrameKind
+    _source: RunSource
     _describe: Callable[["Run"], Renderable]
     _explore: Callable[["Run"], Any]
 
     @property
     def id(self) -> int:
         """The `run_id` by which `ws.sql` knows this run."""
-        return self.record.run_id
+        return self._record.run_id
 
     @property
     def name(self) -> str:
-        return self.record.name
+        return self._record.name
 
     @property
     def params(self) -> dict[str, Any]:
-        return dict(self.record.params)
+        return dict(self._record.params)
 
     @property
     def trials(self) -> Frame:
         """A row for each finished trial, in golden-set order."""
-        return to_frame(self.source.whole().trials.drop("pending", "judged"), self.frames)
+        return to_frame(self._source.whole().trials.drop("pending", "judged"), self._frames)
 
     @property
     def grades(self) -> Frame:
         """A row for each check of each trial; with judges, also each raw `reply`."""
-        tables = self.source.whole()
-        return to_frame(with_replies(tables.grades, tables.trials), self.frames)
+        tables = self._source.whole()
+        return to_frame(with_replies(tables.grades, tables.trials), self._frames)
 
     def explore(self) -> Any:
         """A widget to read the outputs case by case, two trials side by side."""

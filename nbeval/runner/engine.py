@@ -265,11 +265,11 @@ class Engine:
             else:
                 output.seconds = time.perf_counter() - started
                 if trial:
-                    output.files, output.folder = trial.files(), trial.used_folder
+                    output.files, output.folder = trial._files(), trial._used_folder
                 return await self._graded(worker, self._answered(worker, job, output), output)
             finally:
                 if trial:
-                    trial.clean_up()
+                    trial._clean_up()
             failed = blank | {"seconds": time.perf_counter() - started}
             failed["error"] = grading.describe(error, self._secrets)
             if not faults.is_transient(error):

@@ -18,28 +18,30 @@ from nbeval.golden.reading import golden_set
 from nbeval.records.case import cases_table
 from nbeval.records.errors import InputError, clip, listed
 from nbeval.records.frames import FrameKind
-from nbeval.records.grade import GRADE_SCHEMA
+from nbeval.records.grade import GRADE_SCHEMA, TRIAL_KEYS
 from nbeval.records.run import TRIAL_SCHEMA, Run, RunRecord, record_from
 from nbeval.records.values import digest, to_json
 from nbeval.store.cases import to_cases
 from nbeval.store.store import Store
 
 FORMAT = 1
-_KEY, _KEYS = "nbeval", ["case_id", "trial"]
+_FOOTER = "nbeval"
 _CASE, _GRADES = "(case)", "(grades)"
 
 
 def export(run: Run, url: str | os.PathLike[str], options: Mapping[str, Any] | None) -> None:
     """A row for each trial, holding its case and its grades. The run's record is in the footer."""
-    tables = run.source.whole()
-    grades = tables.grades.group_by(_KEYS).agg(pl.struct(pl.exclude(_KEYS)).alias(_GRADES))
-    cases = cases_table(run.source.cases()).with_row_index("position")
+    tables = run._source.whole()
+    grades = tables.grades.group_by(TRIAL_KEYS).agg(
+        pl.struct(pl.exclude(TRIAL_KEYS)).alias(_GRADES)
+    )
+    cases = cases_table(run._source.cases()).with_row_index("position")
     cases = cases.select("case_id", pl.struct(pl.exclude("case_id")).alias(_CASE))
-    table = tables.trials.join(grades, _KEYS, how="left", maintain_order="left")
+    table = tables.trials.join(grades, TRIAL_KEYS, how="left", maintain_order="left")
     table = table.join(cases, "case_id", how="full", coalesce=True, maintain_order="left")
-    record = asdict(replace(run.record, golden_file=None, parent=None, set_id=None))
+    record = asdict(replace(run._record, golden_file=None, parent=None, set_id=None))
     table.write_parquet(
-        data := io.BytesIO(), metadata={_KEY: to_json({"format": FORMAT, "run": record})}
+        data := io.BytesIO(), metadata={_FOOTER: to_json({"format": FORMAT, "run": record})}
     )
     with _reaching(url, options) as (system, path):
         if system.exists(path):
@@ -49,7 +51,7 @@ def export(run: Run, url: str | os.PathLike[str], options: Mapping[str, Any] | N
         elif system.async_impl:  # An object store, where one conditional upload is all or nothing.
             system.pipe_file(path, data.getvalue(), mode="create")
         else:
-            system.pipe_file(draft := f"{path}.{run.record.token}", data.getvalue())
+            system.pipe_file(draft := f"{path}.{run._record.token}", data.getvalue())
             system.mv(draft, path)
 
 
@@ -71,7 +73,7 @@ def is_export(source: object) -> bool:
     if "://" in name or not name.lower().endswith(".parquet"):
         return "://" in name
     try:
-        return _KEY in pl.read_parquet_metadata(Path(name).expanduser())
+        return _FOOTER in pl.read_parquet_metadata(Path(name).expanduser())
     except (OSError, pl.exceptions.PolarsError):
         return "*" in name
 
@@ -103,7 +105,7 @@ def load(
     cases = cases.unnest(_CASE).sort("position", maintain_order=True).drop("position")
     golden = golden_set(first.golden, to_cases(cases), frames) if first.golden else None
     trials = table.drop_nulls("trial")
-    grades = trials.select(*_KEYS, _GRADES).explode(_GRADES).drop_nulls().unnest(_GRADES)
+    grades = trials.select(*TRIAL_KEYS, _GRADES).explode(_GRADES).drop_nulls().unnest(_GRADES)
     record = replace(
         first, name=name, token=token, trials_per_case=first.trials_per_case and planned
     )
@@ -122,10 +124,8 @@ def _read(url: Any, options: Mapping[str, Any] | None) -> Iterator[tuple[RunReco
             raise FileNotFoundError
     for own, data in files.items():
         try:
-            footer, table = (
-                orjson.loads(pl.read_parquet_metadata(data)[_KEY]),
-                pl.read_parquet(data),
-            )
+            footer = orjson.loads(pl.read_parquet_metadata(data)[_FOOTER])
+            table = pl.read_parquet(data)
         except (KeyError, pl.exceptions.PolarsError):
             raise InputError(
                 f"{own} is not a run that ws.export wrote. To load another file, download it first."

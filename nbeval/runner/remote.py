@@ -18,7 +18,7 @@ from nbeval.store.journal import Entry, Journal
 
 
 @dataclass(frozen=True)
-class Kit:
+class WorkerKit:
     """All that a worker needs besides its job."""
 
     tasks: Sequence[Task]
@@ -28,13 +28,17 @@ class Kit:
     panel: Panel | None
 
 
-def sender(kit: Kit, suites: Mapping[str, Suite]) -> Callable[[Job], Any]:
+def needs_pickling(executor: object) -> bool:
+    return not isinstance(executor, ThreadPoolExecutor | None)
+
+
+def sender(kit: WorkerKit, suites: Mapping[str, Suite]) -> Callable[[Job], Any]:
     """A function that starts one job on the executor, and gives its future."""
     executor = kit.limits.executor
     packed: Any = replace(kit, limits=replace(kit.limits, meter=None, executor=None))
     options: dict[str, Any] = {}
-    if not isinstance(executor, ThreadPoolExecutor):
-        packed = _pickled(packed)
+    if needs_pickling(executor):
+        packed = pickled(packed)
     if not isinstance(executor, Executor):
         # Dask sends it to each worker once, and can make it again if they are lost.
         packed, options = executor.submit(bytes, packed), {"pure": False}
@@ -56,7 +60,7 @@ class _Sealed:
     checks: Sequence[int]
 
 
-def perform(packed: Kit | bytes, sealed: _Sealed) -> Entry:
+def perform(packed: WorkerKit | bytes, sealed: _Sealed) -> Entry:
     """One trial from start to end, with the same retries and timeout as at home."""
     kit, job = _unpickled(packed) if isinstance(packed, bytes) else packed, sealed.job
     _, suites = suites_for([job.case], [kit.checks[place] for place in sealed.checks])
@@ -68,11 +72,11 @@ def perform(packed: Kit | bytes, sealed: _Sealed) -> Entry:
     return entries[-1]
 
 
-def _pickled(kit: Kit) -> bytes:
+def pickled(value: object) -> bytes:
     import cloudpickle  # Unlike pickle, it carries functions that were defined in a notebook.
 
     try:
-        return bytes(cloudpickle.dumps(kit))
+        return bytes(cloudpickle.dumps(value))
     except (TypeError, ValueError, pickle.PicklingError) as error:
         raise InputError(
             f"The task or a check cannot be sent to another process: {clip(str(error), 200)}. "
@@ -81,6 +85,6 @@ def _pickled(kit: Kit) -> bytes:
 
 
 @lru_cache(maxsize=2)
-def _unpickled(packed: bytes) -> Kit:
-    kit: Kit = pickle.loads(packed)
+def _unpickled(packed: bytes) -> WorkerKit:
+    kit: WorkerKit = pickle.loads(packed)
     return kit

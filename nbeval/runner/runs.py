@@ -17,15 +17,15 @@ from nbeval.checks.suite import is_graded, needs_folder, suites_for
 from nbeval.judges.families import authors_in
 from nbeval.judges.last_word import RESTRICTED, by_person
 from nbeval.records.case import Case, GoldenSet
-from nbeval.records.errors import InputError, clip, count, listed
+from nbeval.records.errors import InputError, clip, count, listed, require_name
 from nbeval.records.judged import spent_on
 from nbeval.records.run import TRIAL_SCHEMA, RunKind, RunRecord
 from nbeval.records.values import digest
 from nbeval.runner.engine import Engine
+from nbeval.runner.judge_versions import TrackedJudge
 from nbeval.runner.judging import Panel
 from nbeval.runner.provenance import Provenance, Recipe, git_state
-from nbeval.runner.remote import Kit, sender
-from nbeval.runner.roster import Seat
+from nbeval.runner.remote import WorkerKit, needs_pickling, pickled, sender
 from nbeval.runner.task import Job, Limits, Task, wants_trial
 from nbeval.store.store import Store
 from nbeval.views.progress import Progress
@@ -35,7 +35,7 @@ class Setup:
     """A recipe made ready for some cases. Bad input is refused here, before anything is stored."""
 
     def __init__(self, store: Store, golden: GoldenSet, recipe: Recipe, limits: Limits) -> None:
-        shared, self.suites = suites_for(golden.items, recipe.checks)
+        shared, self.suites = suites_for(golden._items, recipe.checks)
         self.golden, self.recipe, self.limits = golden, replace(recipe, checks=shared), limits
         judged = {c.name: c for suite in self.suites.values() for c, _ in suite.judges}
         coded = {id(c): c for suite in self.suites.values() for c, _ in suite.tests}
@@ -47,9 +47,13 @@ class Setup:
                 "file_exists looks in the trial's own folder, which the task cannot reach. "
                 "Give it a parameter named `trial`, and have it write under `trial.folder`."
             )
+        if needs_pickling(limits.executor):
+            pickled((recipe.task, shared))
         authors: list[Any] = list(authors_in(recipe.params))
         authors += [recipe.task.model.named] if isinstance(recipe.task, Prompt) else [recipe.task]
-        self.seats = {name: Seat(store, c.judge).admit(authors) for name, c in judged.items()}
+        self.judges = {
+            name: TrackedJudge(store, c.judge).admit(authors) for name, c in judged.items()
+        }
 
     def grading_fields(self) -> dict[str, Any]:
         """What a run's record says of how it was graded."""
@@ -57,14 +61,13 @@ class Setup:
             "checks": self.provenance.checks(),
             "apart": sorted({check.name for check in self.checks if check.apart}),
             "components": {check.name: check.component for check in self.checks if check.component},
-            "judges": {name: seat.summary() for name, seat in self.seats.items()},
+            "judges": {name: tracked.summary() for name, tracked in self.judges.items()},
             "tags_read": self.provenance.tags_read(self.golden, self.checks),
         }
 
 
 def new_record(name: str, kind: RunKind, **fields: Any) -> RunRecord:
-    if not isinstance(name, str) or not name.strip():
-        raise InputError(f"name={name!r} must be text, such as 'v1'.")
+    require_name(name, "v1")
     token, now = secrets.token_hex(8), datetime.now(UTC)
     return RunRecord(name=name, kind=kind, token=token, created_at=now, **fields)
 
@@ -98,7 +101,7 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
             pl.DataFrame(schema=TRIAL_SCHEMA) if is_new else store.source_of(record).whole().trials
         )
         per_case = (record.trials_per_case or 0) if is_called else 0
-        jobs, total = jobs_left(setup.golden.items, per_case, stored, calls=is_called)
+        jobs, total = jobs_left(setup.golden._items, per_case, stored, calls=is_called)
         if (meter := setup.limits.meter) and is_called and not is_new:
             count_earlier(meter, stored)
         progress = Progress(record.name, total, stored["pending"].null_count())
@@ -115,7 +118,7 @@ def running(store: Store, setups: Sequence[Setup], records: list[RunRecord]) -> 
         Task(s.recipe.task, r.seed) for s, r in zip(setups, records, strict=True) if s.recipe.task
     ]
     hidden = Secrets(value for own in setups for value in own.provenance.secrets.values)
-    kit = Kit(tasks, setup.recipe.checks, hidden, setup.limits, _panel(store, setup, hidden))
+    kit = WorkerKit(tasks, setup.recipe.checks, hidden, setup.limits, _panel(store, setup, hidden))
     send = None if setup.limits.executor is None else sender(kit, setup.suites)
     engine = Engine(tasks, setup.suites, hidden, setup.limits, kit.panel, send)
     try:
@@ -125,8 +128,8 @@ def running(store: Store, setups: Sequence[Setup], records: list[RunRecord]) -> 
         raise
     finally:
         records[:] = [_note_drift(store, *both) for both in zip(setups, records, strict=True)]
-        for seat in setup.seats.values():
-            seat.note_drift()
+        for tracked in setup.judges.values():
+            tracked.note_drift()
     meter = setup.limits.meter
     if meter and meter.stop and records[-1].kind != "retest":
         print(f"{name}: stopped, as {meter.stop}. To go on, raise it. {hint}")
@@ -151,15 +154,15 @@ def count_earlier(meter: Meter, trials: pl.DataFrame) -> None:
 
 
 def _panel(store: Store, setup: Setup, hidden: Secrets) -> Panel | None:
-    if not setup.seats:
+    if not setup.judges:
         return None
-    for seat in setup.seats.values():
-        seat.enrol()
+    for tracked in setup.judges.values():
+        tracked.enrol()
     decided = {
         label.item.content: by_person(label.value, label.reason)
         for label in store.labels.current(RESTRICTED)
     }
-    versions = {name: seat.model_version for name, seat in setup.seats.items()}
+    versions = {name: tracked.model_version for name, tracked in setup.judges.items()}
     return Panel(versions, decided, hidden)
 
 
@@ -193,7 +196,7 @@ def _reason_not_to_resume(last: RunRecord, setup: Setup, trials: int) -> str | N
 def changes_since(last: RunRecord, setup: Setup) -> list[str]:
     now = setup.provenance.task()
     changes = last.task.differences(now) if last.task and now else []
-    return changes + ["the cases"] * (last.graded_version != setup.golden.graded_version)
+    return changes + ["the cases"] * (last.graded_version != setup.golden._graded_version)
 
 
 def changed_checks(last: RunRecord, setup: Setup) -> list[str]:

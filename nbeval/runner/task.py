@@ -78,8 +78,8 @@ def wants_trial(function: object) -> bool:
         signature.bind("input", **extra)
     except TypeError as error:
         raise InputError(
-            f"The task is called as task(input), or task(input, trial=...), but it takes "
+            "The task is called as task(input), or task(input, trial=...), but it takes "
             f"({', '.join(signature.parameters)}): {error}. "
-            f"Fill in the rest with functools.partial."
+            "Fill in the rest with functools.partial."
         ) from None
     return bool(extra)

@@ -33,9 +33,8 @@ def correlation(
     level, n = bootstrap.level, x.size
     if n < 2 or not np.ptp(x) or not np.ptp(y):
         return Association(Interval(0.0, -1.0, 1.0, level), 1.0)
-    estimate, influences = {"spearman": _spearman, "pearson": _pearson, "kendall": _kendall}[
-        method
-    ](x, y)
+    methods = {"spearman": _spearman, "pearson": _pearson, "kendall": _kendall}
+    estimate, influences = methods[method](x, y)
     estimate = min(max(estimate, -1.0), 1.0)
     n_groups = 1 if groups is None else int(groups.max()) + 1
     if (spare := n - n_groups - (3 if method == "kendall" else 2)) < 1:
@@ -47,8 +46,7 @@ def correlation(
     else:
         influences = influences * math.sqrt(n / (n - n_groups))
     pulls = influences / n / (1 - bounded**2)
-    # Bonett and Wright (2000) for Spearman's, and Fieller, Hartley and Pearson (1957) for
-    # Kendall's.
+    # Spearman's is Bonett and Wright's (2000); Kendall's is Fieller, Hartley and Pearson's (1957).
     variance = {"spearman": 1 + bounded**2 / 2, "pearson": 1.0, "kendall": 0.437}[method] / spare
     half, centre = z_score(level) * math.sqrt(variance), math.atanh(bounded)
     below, above = bootstrap.spread_of_sum(pulls)

@@ -56,9 +56,8 @@ class Outlook:
         """The smallest change that the rerun interval shows with this power."""
         noise = self.within / (cases * trials)
         allowed = noise + 2 * (self.scale.flip / (cases * trials)) ** 2
-        return z_score(self.level) * math.sqrt(allowed) + NormalDist().inv_cdf(power) * math.sqrt(
-            noise
-        )
+        margin = NormalDist().inv_cdf(power) * math.sqrt(noise)
+        return z_score(self.level) * math.sqrt(allowed) + margin
 
     def _power(self, change: float, noise: float, allowed: float) -> float:
         margin = abs(change) - z_score(self.level) * math.sqrt(allowed)

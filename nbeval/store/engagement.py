@@ -25,7 +25,7 @@ WINDOW same AS (
 
 
 @dataclass(frozen=True)
-class Stored:
+class Published:
     posts: pl.DataFrame  # A row for each time that an output was noted as published.
     snapshots: pl.DataFrame  # A row for each metric or tag of each snapshot.
 
@@ -34,7 +34,7 @@ class EngagementStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def read(self) -> Stored:
+    def read(self) -> Published:
         with self._database.reading() as connection:
             return _read(connection)
 
@@ -44,7 +44,7 @@ class EngagementStore:
         with self._database.reading() as connection, lent(connection, "wanted", wanted):
             return fetch(connection, _OUTPUTS)
 
-    def add(self, choose: Callable[[Stored], Stored]) -> Stored:
+    def add(self, choose: Callable[[Published], Published]) -> Published:
         """Store what `choose` finds to be new, with no other writer in between."""
         with self._database.writing() as connection:
             fresh = choose(_read(connection))
@@ -53,5 +53,5 @@ class EngagementStore:
         return fresh
 
 
-def _read(connection: Connection) -> Stored:
-    return Stored(*(fetch(connection, f"FROM {table}") for table in ("posts", "engagement")))
+def _read(connection: Connection) -> Published:
+    return Published(*(fetch(connection, f"FROM {table}") for table in ("posts", "engagement")))

@@ -27,8 +27,7 @@ class JudgeStore:
         own = self.calibrations(judge=judge, version=version)
         passes = [row for row in own if row["outcome"] == "passed"]
         failures = {row["run_id"] for row in own if row["outcome"] == "failed"}
-        # A failure that was recounted into a pass, once labels were corrected, is not held against
-        # it.
+        # A failure does not count once corrected labels have made it a pass.
         failures -= {row["run_id"] for row in passes}
         adjusted = orjson.loads(passes[-1]["thresholds"]) if passes else {}
         return Trust(standing_of(own), adjusted, len(failures))

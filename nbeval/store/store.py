@@ -33,7 +33,7 @@ class Store:
         self.case_columns = lru_cache(maxsize=8)(self._read_case_columns)
 
     def save_golden(self, golden: GoldenSet) -> int:
-        name, version, table = golden.name, golden.version, golden.table
+        name, version, table = golden.name, golden.version, golden._table
         with self._database.writing() as connection:
             return cases.save_set(connection, name, version, table)
 
@@ -55,14 +55,14 @@ class Store:
                 golden=golden.name,
                 golden_file=self.file_of(golden) or record.golden_file,
                 golden_version=golden.version,
-                graded_version=golden.graded_version,
+                graded_version=golden._graded_version,
             )
         record = replace(
             record, extras=trial_writes.extra_types(tables[0]) if tables else record.extras
         )
         with self._database.writing() as connection:
             if golden is not None:
-                set_id = cases.save_set(connection, golden.name, golden.version, golden.table)
+                set_id = cases.save_set(connection, golden.name, golden.version, golden._table)
                 record = replace(record, set_id=set_id)
             record = runs.add_run(connection, record)
             if tables and golden is None:
@@ -154,7 +154,7 @@ class Store:
                 return _fetched(connection.sql(sql))
         except duckdb.Error as error:
             raise InputError(
-                f"ws.sql could not run the query. It only reads, from tables such as cases, "
+                "ws.sql could not run the query. It only reads, from tables such as cases, "
                 f"runs, trials, grades, labels and engagement. DuckDB said: {error}"
             ) from None
 

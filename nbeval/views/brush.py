@@ -49,10 +49,8 @@ class Brush(anywidget.AnyWidget):
         rows = [
             self._source.described(row, _MAX_TEXT, table) for row in range(min(len(table), _READ))
         ]
-        self._selected, self._posts = (
-            table,
-            {"total": len(table), "rows": rows} if self._box else {},
-        )
+        self._selected = table
+        self._posts = {"total": len(table), "rows": rows} if self._box else {}
 
     def __repr__(self) -> str:
         return f"Brush({len(self._selected):,} posts selected)"

@@ -24,10 +24,8 @@ class LiveRace:
         self._shown: Any = None
 
     def add_round(self, interval: Interval, pairs: int, fixed_trials: int) -> None:
-        figure, calls = (
-            self._unit.change_with_range(interval),
-            f"after {pairs * self._sides:,} calls",
-        )
+        figure = self._unit.change_with_range(interval)
+        calls = f"after {pairs * self._sides:,} calls"
         self._bars.append(Bar(f"round {len(self._bars) + 1}", interval, figure, calls))
         # One round cannot tell how noisy the cases are.
         self._fixed = fixed_trials * self._cases * self._sides * (len(self._bars) > 1)

@@ -9,7 +9,7 @@ from nbeval.records.labels import Labels
 from nbeval.records.values import to_text
 from nbeval.views.card import Card
 from nbeval.views.html import page_style, script_of
-from nbeval.views.reviewable import Docket
+from nbeval.views.reviewable import ReviewQueue
 
 
 class Review(anywidget.AnyWidget):
@@ -24,24 +24,24 @@ class Review(anywidget.AnyWidget):
     _done: Any = traitlets.List().tag(sync=True)
     _saved: Any = traitlets.Dict().tag(sync=True)  # The last edit to be stored, or why it was not.
 
-    def __init__(self, docket: Docket) -> None:
-        self._docket = docket
-        done = [entry.choice is not None for entry in docket.entries]
+    def __init__(self, queue: ReviewQueue) -> None:
+        self._queue = queue
+        done = [entry.choice is not None for entry in queue.entries]
         start = done.index(False) if False in done else 0
-        super().__init__(_title=docket.title, _done=done, _position=start, _entry=self._view(start))
+        super().__init__(_title=queue.title, _done=done, _position=start, _entry=self._view(start))
         self.on_msg(self._store)
 
     @property
     def labels(self) -> Labels:
         """What has been decided so far, for `ws.calibrate`, `nb.corrected` or `checks=`."""
-        return self._docket.labels
+        return self._queue.labels
 
     @traitlets.observe("_position")
     def _open(self, _: object) -> None:
         self._entry = self._view(self._position)
 
     def _store(self, _: object, edit: dict[str, Any], buffers: object) -> None:
-        entry = self._docket.entries[edit["position"]]
+        entry = self._queue.entries[edit["position"]]
         reason = to_text(edit["reason"]).strip() or None
         try:
             entry.save(edit["choice"], reason)
@@ -50,11 +50,11 @@ class Review(anywidget.AnyWidget):
             return
         entry.choice, entry.reason = edit["choice"], reason
         with self.hold_sync():
-            self._done = [own.choice is not None for own in self._docket.entries]
+            self._done = [own.choice is not None for own in self._queue.entries]
             self._saved = {"edit": edit["edit"]}
 
     def _view(self, position: int) -> dict[str, Any]:
-        entry = self._docket.entries[position]
+        entry = self._queue.entries[position]
         asked = [
             {"text": "" if item.input is None else to_text(item.input), "images": item.input_images}
             for item in entry.items

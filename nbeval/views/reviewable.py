@@ -8,7 +8,7 @@ from nbeval.records.labels import Labels
 
 
 @dataclass
-class Entry:
+class Decision:
     items: Sequence[Item]  # One, or two side by side.
     context: Sequence[tuple[str, str]]  # What to check them against.
     choices: Sequence[str]
@@ -19,7 +19,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Docket:
+class ReviewQueue:
     title: str
-    entries: Sequence[Entry]
+    entries: Sequence[Decision]
     labels: Labels

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,16 +14,17 @@ from nbeval.calls.budgets import Budget, meter_for
 from nbeval.checks.suite import Checks
 from nbeval.formats.columns import Columns
 from nbeval.formats.sources import Source
-from nbeval.golden.edits import edit_notes, edited_cases
+from nbeval.golden.edited_cases import edit_notes, edited_cases
 from nbeval.golden.lint import looks_at
 from nbeval.golden.reading import CaseColumns, load_golden
-from nbeval.labels.book import Book
+from nbeval.labels.sets import LabelSets
 from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError, count, require_choice
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.run import Run
-from nbeval.runner import bench, exports, racing
-from nbeval.runner.session import Session, recipe_of, require_golden
+from nbeval.runner import exports, judge_calls, racing
+from nbeval.runner.race_setup import race_setup
+from nbeval.runner.runner import Runner, recipe_of, require_golden
 from nbeval.runner.task import Limits
 from nbeval.store.store import Store
 
@@ -41,8 +41,8 @@ class Core:
         self.path = None if self._label == ":memory:" else Path(path).expanduser().resolve()
         self._frames = frames
         self._store = Store(self.path)
-        self._session = Session(self._store, frames)
-        self._book = Book(self._store.labels, frames)
+        self._runner = Runner(self._store, frames)
+        self._label_sets = LabelSets(self._store.labels, frames)
 
     def load_cases(
         self, source: Source, *, name: str | None = None, columns: CaseColumns | None = None
@@ -94,10 +94,9 @@ class Core:
         """
         cases, recipe = self._chosen(golden, held_out=held_out), recipe_of(task, params, checks)
         limits = Limits(concurrency, timeout, retries, meter_for(budget), executor)
-        run = self._session.run(cases, recipe, name, trials, limits, resume)
+        run = self._runner.run(cases, recipe, name, trials, limits, resume)
         if held_out:
-            looks = looks_at(cases.items, self._store.case_history(golden))
-            print(f"{name}: these held-out cases have now been seen in {count(looks, 'run')}.")
+            self._note_look(name, cases)
         return run
 
     def race(
@@ -119,6 +118,7 @@ class Core:
         resume: bool = False,
         budget: Budget = None,
         executor: Any = None,
+        held_out: bool = False,
     ) -> Comparison:
         """Compare two versions with as few calls as will do. It takes the options of `run`.
 
@@ -131,7 +131,7 @@ class Core:
             score: What to race on: the trials' score, a check, or a column such as "seconds".
             errors: With "fail", a trial that crashes scores 0.
         """
-        cases = self._chosen(golden, held_out=False)
+        cases = self._chosen(golden, held_out=held_out)
         limits = Limits(concurrency, timeout, retries, meter_for(budget), executor)
         stored = self._run(baseline) if isinstance(baseline, Run) else None
         recipes = [
@@ -139,10 +139,12 @@ class Core:
             for task in (baseline, candidate)
             if not isinstance(task, Run)
         ]
-        course = racing.course_of(
+        terms = race_setup(
             self._store, cases, recipes, limits, stored, names, detect, score, better, errors
         )
-        sides = racing.race(self._store, self._session, course, resume)
+        sides = racing.race(self._store, self._runner, terms, resume)
+        if held_out:
+            self._note_look(names[1], cases)
         return compare(*sides, score=score, better=better, errors=errors)
 
     def load_run(
@@ -166,11 +168,11 @@ class Core:
                 raise InputError(
                     "An export loads as it was. To grade it anew, use ws.regrade after."
                 )
-            return self._session.opened(
+            return self._runner.opened(
                 exports.load(self._store, source, name, storage_options, self._frames)
             )
         recipe = recipe_of(None, params, checks)
-        return self._session.load(source, name, golden, recipe, columns, variant)
+        return self._runner.load(source, name, golden, recipe, columns, variant)
 
     def regrade(
         self,
@@ -188,7 +190,7 @@ class Core:
         Whatever is not given stays as it was: the answer keys, the checks and the name.
         """
         limits = Limits(concurrency, timeout, meter=meter_for(budget))
-        return self._session.regrade(run, golden, checks, name, limits)
+        return self._runner.regrade(run, golden, checks, name, limits)
 
     def export(
         self,
@@ -217,7 +219,7 @@ class Core:
         The tasks and checks need only be given for runs that another process made.
         """
         limits = Limits(concurrency, timeout, retries)
-        return self._session.retest(change, [baseline, candidate], checks, trials, limits)
+        return self._runner.retest(change, [baseline, candidate], checks, trials, limits)
 
     def runs(self) -> Frame:
         """The history: a row for each run, oldest first."""
@@ -232,9 +234,9 @@ class Core:
         """One golden set's scores run by run, or against cost and time; or judges' versions."""
         require_choice("kind", kind, ("history", "cost", "judges"))
         if kind == "judges":
-            return judges_chart(bench.versions(self._store))
+            return judges_chart(judge_calls.versions(self._store))
         name = golden.name if isinstance(golden, GoldenSet) else golden
-        return runs_chart(self._session.every_run(), kind, name)
+        return runs_chart(self._runner.every_run(), kind, name)
 
     def sql(self, query: str) -> Frame:
         """Run one read-only query over `cases`, `runs`, `trials`, `grades`, `labels` and more."""
@@ -242,14 +244,12 @@ class Core:
 
     def __getitem__(self, key: str | tuple[str, int]) -> Run:
         """`ws["v1"]` is the newest run of that name, and `ws["v1", -2]` the one before."""
-        return self._session.named(*(key if isinstance(key, tuple) else (str(key), -1)))
+        return self._runner.named(*(key if isinstance(key, tuple) else (str(key), -1)))
 
     def _chosen(self, golden: GoldenSet, *, held_out: bool) -> GoldenSet:
         cases = require_golden(golden).working()
         if held_out:
-            cases = replace(
-                golden, items=tuple(c for c in golden if c.is_held_out and not c.is_archived)
-            )
+            cases = golden._with(c for c in golden if c.is_held_out and not c.is_archived)
         if not len(cases):
             advice = "Set some aside with golden.hold_out()." if held_out else "Add some."
             raise InputError(
@@ -257,8 +257,12 @@ class Core:
             )
         return cases
 
+    def _note_look(self, name: str, held: GoldenSet) -> None:
+        looks = looks_at(held._items, self._store.case_history(held))
+        print(f"{name}: these held-out cases have now been seen in {count(looks, 'run')}.")
+
     def _run(self, run: Run | str) -> Run:
-        return self[run] if isinstance(run, str) else self._session.opened(self._session.own(run))
+        return self[run] if isinstance(run, str) else self._runner.opened(self._runner.own(run))
 
     def __contains__(self, name: str) -> bool:
         return bool(self._store.runs_named(name))

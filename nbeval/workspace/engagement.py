@@ -5,7 +5,7 @@ from datetime import date
 
 from nbeval.analysis.posts import Engagement
 from nbeval.engagement import recording
-from nbeval.engagement.exports import read_export
+from nbeval.engagement.analytics import read_analytics
 from nbeval.engagement.joining import engagement_of
 from nbeval.formats.columns import Columns
 from nbeval.formats.sources import Source
@@ -51,7 +51,7 @@ class WithEngagement(Core):
             columns: Our names to yours; any other name renames a metric.
             dayfirst: Whether 01/02/2026 is in February, where no date in the file settles it.
         """
-        export = read_export(source, columns, observed_at, dayfirst)
+        export = read_analytics(source, columns, observed_at, dayfirst)
         only = None if run is None else self._run(run)
         return recording.record(self._store.engagement, export, only, self._frames)
 

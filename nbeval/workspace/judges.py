@@ -9,16 +9,16 @@ from nbeval.judges.exam import exam_for
 from nbeval.judges.judge import Judge
 from nbeval.judges.picks import Pick
 from nbeval.judges.preference import Preference
-from nbeval.judges.thresholds import Bars
+from nbeval.judges.thresholds import Criteria
 from nbeval.labels.items import read_items
 from nbeval.labels.reading import read_labels
-from nbeval.labels.review import docket_for
+from nbeval.labels.review import queue_for
 from nbeval.records.errors import require_whole
 from nbeval.records.frames import Frame, to_frame
 from nbeval.records.labels import Labels
 from nbeval.records.run import Run
-from nbeval.runner import bench
-from nbeval.runner.roster import Seat
+from nbeval.runner import judge_calls
+from nbeval.runner.judge_versions import TrackedJudge
 from nbeval.runner.task import Limits
 from nbeval.workspace.core import Core
 
@@ -41,11 +41,11 @@ class WithJudges(Core):
             columns: Our names to yours. For scores, `label` may be a list, one for each dimension.
             order: The buckets, best first, where their names do not make that plain.
         """
-        return self._book.load(read_labels(source, items, name, columns, order))
+        return self._label_sets.load(read_labels(source, items, name, columns, order))
 
     def labels(self, name: str) -> Labels:
         """The labels that were loaded, or given in a review, under this name."""
-        return self._book.named(name)
+        return self._label_sets.named(name)
 
     def review(
         self,
@@ -64,7 +64,9 @@ class WithJudges(Core):
         """
         from nbeval.views.review import Review
 
-        return Review(docket_for(self._store, self._book, subject, kind, size, seed, name, choices))
+        return Review(
+            queue_for(self._store, self._label_sets, subject, kind, size, seed, name, choices)
+        )
 
     def calibrate(
         self,
@@ -96,27 +98,22 @@ class WithJudges(Core):
             regraded: How many items are graded three times.
             resume: Reuse this version's last answers, and ask only what is missing.
         """
-        for option, value, least in (
-            ("pairs", pairs, 2),
-            ("regraded", regraded, 1),
-            ("seed", seed, 0),
-        ):
-            require_whole(option, value, least)
-        seat, into = Seat(self._store, judge), self._book.own(labels)
-        bars = Bars(min_agreement, min_sane, floor, max_flips, max_spread)
-        exam, limits = (
-            exam_for(judge, labels, pairs, regraded, seed),
-            Limits(concurrency, timeout, retries),
-        )
-        return bench.calibrate(self._store, seat, exam, into, bars, limits, resume)
+        require_whole("pairs", pairs, 2)
+        require_whole("regraded", regraded, 1)
+        require_whole("seed", seed, 0)
+        tracked, into = TrackedJudge(self._store, judge), self._label_sets.own(labels)
+        criteria = Criteria(min_agreement, min_sane, floor, max_flips, max_spread)
+        exam = exam_for(judge, labels, pairs, regraded, seed)
+        limits = Limits(concurrency, timeout, retries)
+        return judge_calls.calibrate(self._store, tracked, exam, into, criteria, limits, resume)
 
     def freeze(self, judge: Judge) -> None:
         """Fix this version, which must have passed calibration, as the one its name stands for."""
-        bench.freeze(self._store, Seat(self._store, judge))
+        judge_calls.freeze(self._store, TrackedJudge(self._store, judge))
 
     def judges(self) -> Frame:
         """A row for each version of each judge: its standing and its last calibration."""
-        return to_frame(bench.versions(self._store), self._frames)
+        return to_frame(judge_calls.versions(self._store), self._frames)
 
     def prefer(
         self,
@@ -134,7 +131,9 @@ class WithJudges(Core):
         require_whole("trials", trials, 1)
         runs = [self._run(baseline), self._run(candidate)]
         limits = Limits(concurrency, timeout, retries)
-        return bench.prefer(self._store, Seat(self._store, judge), runs, trials, limits, resume)
+        return judge_calls.prefer(
+            self._store, TrackedJudge(self._store, judge), runs, trials, limits, resume
+        )
 
     def pick(
         self,
@@ -151,7 +150,7 @@ class WithJudges(Core):
 
         `drafts` is a list of texts, a dict of them by id, a frame or a folder.
         """
-        seat, limits = Seat(self._store, judge), Limits(concurrency, timeout, retries)
-        return bench.pick(
-            self._store, self._session, seat, read_items(drafts), name, limits, resume
+        tracked, limits = TrackedJudge(self._store, judge), Limits(concurrency, timeout, retries)
+        return judge_calls.pick(
+            self._store, self._runner, tracked, read_items(drafts), name, limits, resume
         )

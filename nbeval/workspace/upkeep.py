@@ -12,7 +12,8 @@ from nbeval.calls.budgets import Budget, meter_for
 from nbeval.checks.suite import Checks, named_checks
 from nbeval.gate import files, promoting, running
 from nbeval.gate.result import GateResult
-from nbeval.golden.edits import edited_cases, failed_cases
+from nbeval.gate.retests import FIRST_ROUND
+from nbeval.golden.edited_cases import edited_cases, failed_cases
 from nbeval.golden.failure_modes import FailureModes, failure_modes
 from nbeval.golden.lint import lint, looks_at
 from nbeval.golden.lint_card import Lint
@@ -21,7 +22,7 @@ from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError, listed, require_choice, require_whole
 from nbeval.records.labels import Labels
 from nbeval.records.run import Run
-from nbeval.runner.session import recipe_of, require_golden
+from nbeval.runner.runner import recipe_of, require_golden
 from nbeval.runner.task import Limits
 from nbeval.store.rows import now
 from nbeval.workspace.core import Core
@@ -31,7 +32,7 @@ class WithUpkeep(Core):
     def promote(self, run: Run | str, *, baseline: str | Path | None = None) -> None:
         """Make a run the last known good one, as small files to commit beside its cases."""
         run = self._run(run)
-        source = self._store.path_of(run.record)
+        source = self._store.path_of(run._record)
         path, golden = files.baseline_path(source, baseline), None
         with suppress(InputError):  # The file may need columns=, or be gone.
             golden = load_golden(source, None, None, self._frames) if source else None
@@ -40,7 +41,7 @@ class WithUpkeep(Core):
     def sign_off(self, run: Run | str, *, by: str, baseline: str | Path | None = None) -> None:
         """Record that a person reviewed ten cases of a run, for a gate with `review=True`."""
         run = self._run(run)
-        path = files.baseline_path(self._store.path_of(run.record), baseline)
+        path = files.baseline_path(self._store.path_of(run._record), baseline)
         promoting.sign_off(self._store, run, by, files.beside(path, "review"))
 
     def gate(
@@ -71,24 +72,15 @@ class WithUpkeep(Core):
             run: First trials that are already made, as by shards.
         """
         require_choice("tier", tier, ("smoke", "full"))
-        require_whole("retests", retests, running.FIRST_ROUND)
+        require_whole("retests", retests, FIRST_ROUND)
         path = files.baseline_path(require_golden(golden).path, baseline)
         trials = {"smoke": 1, "full": 5}[tier] if trials is None else trials
-        return running.gate(
-            self._session,
-            golden,
-            recipe_of(task, params, checks),
-            running.Terms(
-                path,
-                tier,
-                trials,
-                retests,
-                review,
-                failed_cases(self._store.case_history(golden, recent=True)),
-            ),
-            Limits(concurrency, timeout, retries, meter_for(budget)),
-            None if run is None else self._run(run),
-        )
+        recipe = recipe_of(task, params, checks)
+        failed = failed_cases(self._store.case_history(golden, recent=True))
+        terms = running.Terms(path, tier, trials, retests, review, failed)
+        limits = Limits(concurrency, timeout, retries, meter_for(budget))
+        made = None if run is None else self._run(run)
+        return running.gate(self._runner, golden, recipe, terms, limits, made)
 
     def forecast(
         self,
@@ -104,7 +96,7 @@ class WithUpkeep(Core):
         require_whole("concurrency", concurrency, 1)
         ids = [case.id for case in require_golden(golden).working()]
         questions = sum(len(check.judge.tasks) for check in named_checks(checks) if check.judge)
-        basis = self._session.last_on(golden) if like is None else self._run(like)
+        basis = self._runner.last_on(golden) if like is None else self._run(like)
         return forecast_of(ids, trials, questions * len(ids), concurrency, basis)
 
     def spend(self, *, bill: float | None = None, share: float = 0.05) -> Spend:
@@ -120,15 +112,13 @@ class WithUpkeep(Core):
             loud, quiet = files.edits_since(
                 files.read_baseline(path), golden, failed_cases(history)
             )
-            failing, others = (
-                sorted({*failing, *loud}),
-                sorted({*others, *quiet} - {*failing, *loud}),
-            )
+            failing = sorted({*failing, *loud})
+            others = sorted({*others, *quiet} - set(failing))
         return lint(golden, named_checks(checks), history, (failing, others))
 
     def failure_modes(self, labels: Labels, severity: Mapping[str, float]) -> FailureModes:
         """Order the modes of a category review by harm: how often, times how bad."""
-        self._book.own(labels)
+        self._label_sets.own(labels)
         return failure_modes(labels, severity)
 
     def carry_over(
@@ -147,21 +137,24 @@ class WithUpkeep(Core):
             raise InputError(
                 "This takes a comparison that is `better`. Keep the held-out cases for one."
             )
-        sides = [side.run for side in change._findings.cases.pairing.sides]
+        cases = change._findings.cases
+        sides = [side.run for side in cases.pairing.sides]
         held = self._chosen(golden, held_out=True)
-        if seen := {case.id for case in held}.intersection(change._findings.cases.pairing.ids):
+        if seen := {case.id for case in held}.intersection(cases.pairing.ids):
             raise InputError(
                 f"That comparison took in held-out cases: {listed(sorted(seen))}. Run both again."
             )
         recipes = [
-            self._session.recipe_behind(run, task, checks)
+            self._runner.recipe_behind(run, task, checks)
             for run, task in zip(sides, (baseline, candidate), strict=True)
         ]
         old, new = (
-            self._session.run(
+            self._runner.run(
                 held, recipe, f"{run and run.name} held out", trials, Limits(concurrency), False
             )
             for run, recipe in zip(sides, recipes, strict=True)
         )
-        unseen = compare(old, new, score=change.score, better=change.better)
-        return carry_over(change, unseen, looks_at(held.items, self._store.case_history(golden)))
+        unseen = compare(
+            old, new, score=change.score, better=change.better, errors=cases.measure.errors
+        )
+        return carry_over(change, unseen, looks_at(held._items, self._store.case_history(golden)))

@@ -8,7 +8,7 @@ from typing import Any
 from nbeval.formats.files import MAX_BYTES, require_file, too_large
 from nbeval.formats.json_text import read_json
 from nbeval.formats.sheet import Document
-from nbeval.formats.tools.rows import Row, finding, trial_row
+from nbeval.formats.tools.rows import Row, grade_row, trial_row
 from nbeval.records.errors import InputError, clip
 
 _LETTERS = {"C": 1.0, "I": 0.0, "P": 0.5, "N": 0.0}
@@ -63,7 +63,7 @@ def to_rows(log: Mapping[str, Any], samples: list[Any]) -> list[Row]:
     rows = []
     for sample, own in zip(samples, scores, strict=True):
         grades = [
-            finding(name, value if name in graded or value is None else bool(value), why)
+            grade_row(name, value if name in graded or value is None else bool(value), why)
             for name, (value, why) in own.items()
         ]
         row = _row(sample, grades, params)
@@ -107,26 +107,13 @@ def _row(sample: Mapping[str, Any], grades: list[Row], params: Mapping[str, Any]
 def _scores(scores: Mapping[str, Any]) -> Iterable[tuple[str, tuple[float | None, str | None]]]:
     for name, score in scores.items():
         value = score.get("value")
-        parts = (
-            value
-            if isinstance(value, dict)
-            else dict(enumerate(value))
-            if isinstance(value, list)
-            else None
-        )
-        for label, part in (
-            {name: value} if parts is None else {f"{name}.{k}": v for k, v in parts.items()}
-        ).items():
-            number = _number(part)
-            yield (
-                label,
-                (
-                    number,
-                    f"the score {part!r} is not known"
-                    if number is None
-                    else score.get("explanation"),
-                ),
-            )
+        parts = {name: value}
+        if isinstance(value, dict | list):
+            keyed = value.items() if isinstance(value, dict) else enumerate(value)
+            parts = {f"{name}.{key}": part for key, part in keyed}
+        for label, part in parts.items():
+            number, unknown = _number(part), f"the score {part!r} is not known"
+            yield label, (number, unknown if number is None else score.get("explanation"))
 
 
 def _number(value: Any) -> float | None:

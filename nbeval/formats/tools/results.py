@@ -8,7 +8,7 @@ from nbeval.formats.ids import id_from_input
 from nbeval.formats.sheet import Document, Origin, Sheet
 from nbeval.formats.tools import inspect_logs
 from nbeval.formats.tools.promptfoo_cases import identified
-from nbeval.formats.tools.rows import Row, finding, trial_row
+from nbeval.formats.tools.rows import Row, grade_row, trial_row
 from nbeval.records.case import Case
 from nbeval.records.errors import InputError
 from nbeval.records.values import digest, to_json, to_text
@@ -58,7 +58,7 @@ def _promptfoo(results: list[Any], prompts: list[Any]) -> list[Row]:
         crashed = result.get("failureReason", 2 if result.get("error") and not grading else 0) == 2
         parts = [part for part in grading.get("componentResults") or [] if part.get("assertion")]
         grades = [
-            finding(
+            grade_row(
                 p["assertion"].get("metric") or p["assertion"]["type"],
                 p["pass"],
                 p.get("reason"),
@@ -113,19 +113,16 @@ def _variant_names(results: list[Any]) -> dict[int, str]:
         for i, text in enumerate(texts, 1)
     }
     one_provider = len({provider for _, provider in labels.values()}) == 1
-    names = {
-        index: short[prompt]
-        if one_provider
-        else provider
-        if len(texts) == 1
-        else f"{short[prompt]}, {provider}"
-        for index, (prompt, provider) in labels.items()
-    }
-    return (
-        names
-        if len(set(names.values())) == len(names)
-        else {i: f"{n} ({i + 1})" for i, n in names.items()}
-    )
+
+    def name_of(prompt: str, provider: str) -> str:
+        if one_provider:
+            return str(short[prompt])
+        return provider if len(texts) == 1 else f"{short[prompt]}, {provider}"
+
+    names = {index: name_of(*both) for index, both in labels.items()}
+    if len(set(names.values())) == len(names):
+        return names
+    return {index: f"{name} ({index + 1})" for index, name in names.items()}
 
 
 def _pydantic_evals(report: Mapping[str, Any]) -> list[Row]:
@@ -134,10 +131,10 @@ def _pydantic_evals(report: Mapping[str, Any]) -> list[Row]:
     for case in (*report["cases"], *report["failures"]):
         results = {**(case.get("assertions") or {}), **(case.get("scores") or {})}
         grades = [
-            finding(name, found["value"], found.get("reason")) for name, found in results.items()
+            grade_row(name, found["value"], found.get("reason")) for name, found in results.items()
         ]
         grades += [
-            finding(f["name"], None, f.get("error_message"))
+            grade_row(f["name"], None, f.get("error_message"))
             for f in case.get("evaluator_failures") or []
         ]
         repeat = (
@@ -164,9 +161,9 @@ def _deepeval(run: Mapping[str, Any]) -> list[Row]:
     rows = []
     for case in sorted(cases, key=lambda case: case.get("order") or 0):
         grades = [
-            finding(m["name"], None, m["error"])
+            grade_row(m["name"], None, m["error"])
             if m.get("error")
-            else finding(m["name"], m["success"], m.get("reason"), m.get("score"))
+            else grade_row(m["name"], m["success"], m.get("reason"), m.get("score"))
             for m in case.get("metricsData") or []
         ]
         given = case.get("input", case.get("scenario"))

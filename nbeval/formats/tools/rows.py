@@ -12,7 +12,7 @@ Row: TypeAlias = dict[str, Any]
 GRADES, PARAMS = "(grades)", "(params)"
 
 
-def finding(name: str, result: Any, reason: str | None, score: float | None = None) -> Row:
+def grade_row(name: str, result: Any, reason: str | None, score: float | None = None) -> Row:
     """A grade from a bool, a bare number, or None for a crash."""
     status: str | None
     if isinstance(result, bool):

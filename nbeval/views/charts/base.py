@@ -9,6 +9,7 @@ import altair as alt
 import vl_convert
 from PIL import Image
 
+from nbeval.records.interval import Interval
 from nbeval.views.browsable import View
 from nbeval.views.html import COLOURS
 from nbeval.views.units import Unit
@@ -16,6 +17,8 @@ from nbeval.views.units import Unit
 INK = "#7a8391"  # Reads on both a light and a dark page.
 _RULE = "rgba(128,128,128,0.18)"
 _FONT = "Helvetica Neue, Arial, Liberation Sans, sans-serif"
+# Labels start with their place, since two long ones may be alike in what is shown of them.
+WITHOUT_PLACE = "slice(datum.value, indexof(datum.value, ' ') + 1)"
 SHAPES = {"good": "triangle-up", "bad": "triangle-down", "warn": "diamond", "plain": "circle"}
 
 
@@ -121,6 +124,10 @@ def axis_for(unit: Unit, *, change: bool = False) -> Any:
     return alt.Axis(
         labelExpr=f"{sign}'{unit.prefix}' + format(datum.value, ',~r') + '{suffix}'", tickCount=6
     )
+
+
+def ends_of(interval: Interval, unit: Unit) -> View:
+    return {end: getattr(interval, end) * unit.factor for end in ("estimate", "low", "high")}
 
 
 def to_svg(chart: Any) -> str:

@@ -7,7 +7,7 @@ import altair as alt
 
 from nbeval.records.errors import clip
 from nbeval.views.browsable import View
-from nbeval.views.charts.base import INK, axis_for, finished, source
+from nbeval.views.charts.base import INK, WITHOUT_PLACE, axis_for, ends_of, finished, source
 from nbeval.views.html import COLOURS
 from nbeval.views.units import Unit
 
@@ -15,7 +15,7 @@ _ACCENT = COLOURS["accent"]
 
 
 def _drawn(run: View, unit: Unit) -> View:
-    ends = {end: getattr(run["score"], end) * unit.factor for end in ("estimate", "low", "high")}
+    ends = ends_of(run["score"], unit)
     return (
         run | ends | {"score": unit.value_with_range(run["score"]), "name": clip(run["name"], 30)}
     )
@@ -37,7 +37,7 @@ def history_chart(runs: Sequence[View], unit: Unit, subtitle: str) -> Any:
             | {"stretch": stretch, "place": f"{run['run_id']} {clip(run['name'], 30)}"}
         )
     labels = alt.Axis(
-        labelExpr="slice(datum.value, indexof(datum.value, ' ') + 1)",
+        labelExpr=WITHOUT_PLACE,
         labelAngle=0 if len(rows) < 7 else -40,
         labelLimit=100,
     )

@@ -7,7 +7,15 @@ import altair as alt
 
 from nbeval.records.errors import clip
 from nbeval.views.card import Bar
-from nbeval.views.charts.base import INK, axis_for, by_tone, finished, source
+from nbeval.views.charts.base import (
+    INK,
+    WITHOUT_PLACE,
+    axis_for,
+    by_tone,
+    ends_of,
+    finished,
+    source,
+)
 from nbeval.views.units import Unit
 
 _MAX_BARS = 40
@@ -31,14 +39,11 @@ def interval_chart(
             "figure": bar.figure,
             "reading": bar.reading,
         }
-        | {end: getattr(bar.interval, end) * unit.factor for end in ("estimate", "low", "high")}
+        | ends_of(bar.interval, unit)
         for place, bar in enumerate(bars[:_MAX_BARS])
     ]
     tones = {bar.reading: bar.tone for bar in bars[:_MAX_BARS]}
-    # Rows are numbered, since two long labels may be alike in what is shown of them.
-    labels = alt.Axis(
-        labelExpr="slice(datum.value, indexof(datum.value, ' ') + 1)", labelFontSize=12
-    )
+    labels = alt.Axis(labelExpr=WITHOUT_PLACE, labelFontSize=12)
     x = alt.X(
         "low:Q",
         title=f"change{unit.change_suffix and ' in' + unit.change_suffix}",

@@ -8,7 +8,7 @@ import altair as alt
 from nbeval.records.errors import clip
 from nbeval.records.interval import Interval
 from nbeval.views.browsable import View
-from nbeval.views.charts.base import INK, axis_for, finished, source
+from nbeval.views.charts.base import INK, WITHOUT_PLACE, axis_for, ends_of, finished, source
 from nbeval.views.html import COLOURS
 from nbeval.views.units import Unit
 
@@ -47,7 +47,6 @@ def case_grid(trials: Sequence[View], total: int) -> Any:
     looks = {mark: look for mark, look in _LOOKS.items() if any(t["mark"] == mark for t in trials)}
     step = max(min(17, 900 / max(len(places), 1)), 1)
     is_labelled = len(places) <= _LABELLED_CASES
-    after_space = "slice(datum.value, indexof(datum.value, ' ') + 1)"
     base = (
         source()
         .transform_calculate(y="sequence(0, length(datum.signs))")
@@ -63,10 +62,10 @@ def case_grid(trials: Sequence[View], total: int) -> Any:
         )
         .encode(
             x=alt.X("column:N", sort=alt.EncodingSortField("place", "min"), title=None).axis(
-                labels=is_labelled, labelAngle=-50, labelLimit=120, labelExpr=after_space
+                labels=is_labelled, labelAngle=-50, labelLimit=120, labelExpr=WITHOUT_PLACE
             ),
             y=alt.Y("name:N", title=None, scale=alt.Scale(domain=every_y)).axis(
-                labelExpr=after_space, labelFontSize=12, labelFontWeight="bold"
+                labelExpr=WITHOUT_PLACE, labelFontSize=12, labelFontWeight="bold"
             ),
             color=alt.Color(
                 "mark:N", scale=alt.Scale(domain=list(looks), range=[c for c, _ in looks.values()])
@@ -110,10 +109,7 @@ def spread_chart(name: str, scores: Sequence[tuple[Any, float]], mean: Interval,
         {"trial": trial, "score": score * unit.factor, "figure": unit.value(score)}
         for trial, score in scores
     ]
-    band = [
-        {end: getattr(mean, end) * unit.factor for end in ("estimate", "low", "high")}
-        | {"figure": f"mean {unit.value(mean.estimate)}"}
-    ]
+    band = [ends_of(mean, unit) | {"figure": f"mean {unit.value(mean.estimate)}"}]
     y = alt.Y("score:Q", title=None, scale=alt.Scale(zero=False, padding=18), axis=axis_for(unit))
     dots = source().encode(
         x=alt.X("trial:O", axis=alt.Axis(labelAngle=0, labelOverlap=True)),

@@ -8,25 +8,25 @@ import polars as pl
 
 from nbeval.analysis.health import trust_note
 from nbeval.analysis.pairing import left_out_notes, pair
-from nbeval.analysis.trials import trials_of
+from nbeval.analysis.trials import told_apart, trials_of
 from nbeval.judges import picks
 from nbeval.judges.calibration import Calibration, calibration_of, drift_of
 from nbeval.judges.calibration_card import calibration_card
-from nbeval.judges.exam import Exam, Marks
+from nbeval.judges.exam import Exam, MarkedExam
 from nbeval.judges.families import authors_in, require_stranger
 from nbeval.judges.preference import Match, Preference, preference_of
 from nbeval.judges.questions import Answers
 from nbeval.judges.settling import Settlement
-from nbeval.judges.thresholds import Bars
+from nbeval.judges.thresholds import Criteria
 from nbeval.labels.items import items_of
 from nbeval.records.errors import InputError
 from nbeval.records.item import Item
 from nbeval.records.run import Run
 from nbeval.records.values import to_json
-from nbeval.runner.hearings import answers_of, hear
-from nbeval.runner.roster import Seat
+from nbeval.runner.asking import answers_of, ask_all
+from nbeval.runner.judge_versions import TrackedJudge
+from nbeval.runner.runner import Runner
 from nbeval.runner.runs import new_record
-from nbeval.runner.session import Session
 from nbeval.runner.task import Limits
 from nbeval.store.judges import standing_of
 from nbeval.store.labels import LabelSet
@@ -41,7 +41,7 @@ _VERSION_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class _Desk:
+class _StoredCalibration:
     store: Store
     labels: LabelSet
     names: Mapping[str, str]  # Of the judge, its version and the labels.
@@ -65,35 +65,41 @@ class _Desk:
 
 
 def calibrate(
-    store: Store, seat: Seat, exam: Exam, into: LabelSet, bars: Bars, limits: Limits, resume: bool
+    store: Store,
+    tracked: TrackedJudge,
+    exam: Exam,
+    into: LabelSet,
+    criteria: Criteria,
+    limits: Limits,
+    resume: bool,
 ) -> Calibration:
-    require_stranger(seat.judge, _authors(exam.items))
-    earlier = store.judges.calibrations(judge=seat.judge.name, version=seat.version)
-    hearing = hear(store, seat, "calibrating", exam.questions, limits, resume)
-    for reported in {answer.model for answer in hearing.answers.by_key.values()}:
-        require_stranger(seat.judge, _authors(exam.items), reported)
-    marks, drift = Marks(exam, hearing.answers), None
-    frozen = [row for row in earlier if row["frozen_at"] and row["run_id"] != hearing.run_id]
+    require_stranger(tracked.judge, _authors(exam.items))
+    earlier = store.judges.calibrations(judge=tracked.judge.name, version=tracked.version)
+    replied = ask_all(store, tracked, "calibrating", exam.questions, limits, resume)
+    for reported in {answer.model for answer in replied.answers.by_key.values()}:
+        require_stranger(tracked.judge, _authors(exam.items), reported)
+    marked, drift = MarkedExam(exam, replied.answers), None
+    frozen = [row for row in earlier if row["frozen_at"] and row["run_id"] != replied.run_id]
     if frozen:
-        then = Marks(exam, Answers(answers_of(store, frozen[-1]["run_id"])))
-        drift = drift_of(then, marks, frozen[-1]["frozen_at"], frozen[-1]["agreement"])
-    names = {"judge": seat.judge.name, "version": seat.version, "labels": into.name}
-    desk = _Desk(store, into, names)
-    result = calibration_of(marks, seat.version, bars, drift, desk, calibration_card)
+        then = MarkedExam(exam, Answers(answers_of(store, frozen[-1]["run_id"])))
+        drift = drift_of(then, marked, frozen[-1]["frozen_at"], frozen[-1]["agreement"])
+    names = {"judge": tracked.judge.name, "version": tracked.version, "labels": into.name}
+    stored = _StoredCalibration(store, into, names)
+    result = calibration_of(marked, tracked.version, criteria, drift, stored, calibration_card)
     accuracy = result.agreement.accuracy
     store.judges.add_calibration(
         names
         | {"outcome": result.outcome, "finding": next((d.finding for d in result.diagnoses), None)}
         | {"agreement": accuracy.estimate, "low": accuracy.low, "high": accuracy.high}
-        | {"kappa": result.agreement.kappa.estimate, "thresholds": to_json(bars.adjusted())}
-        | {"run_id": hearing.run_id}
+        | {"kappa": result.agreement.kappa.estimate, "thresholds": to_json(criteria.adjusted())}
+        | {"run_id": replied.run_id}
     )
     return result
 
 
-def freeze(store: Store, seat: Seat) -> None:
-    name = seat.judge.name
-    own = store.judges.calibrations(judge=name, version=seat.version)
+def freeze(store: Store, tracked: TrackedJudge) -> None:
+    name = tracked.judge.name
+    own = store.judges.calibrations(judge=name, version=tracked.version)
     if standing_of(own) not in ("passed", "frozen"):
         cause = "it has not been calibrated"
         if own:
@@ -106,7 +112,7 @@ def freeze(store: Store, seat: Seat) -> None:
         )
     if standing_of(own) != "frozen":
         store.judges.freeze([r for r in own if r["outcome"] == "passed"][-1]["calibration_id"])
-    print(f"{name}: frozen as version {seat.version}. Any change to it lifts the freeze.")
+    print(f"{name}: frozen as version {tracked.version}. Any change to it lifts the freeze.")
 
 
 def versions(store: Store) -> pl.DataFrame:
@@ -122,18 +128,25 @@ def versions(store: Store) -> pl.DataFrame:
 
 
 def prefer(
-    store: Store, seat: Seat, runs: Sequence[Run], trials: int, limits: Limits, resume: bool
+    store: Store,
+    tracked: TrackedJudge,
+    runs: Sequence[Run],
+    trials: int,
+    limits: Limits,
+    resume: bool,
 ) -> Preference:
-    judge = seat.judge
+    judge = tracked.judge
     if judge.kind != "pairwise":
         raise InputError(
             f"{judge.name} grades one output at a time. Use it in checks= and nb.compare the "
             "runs, or make a judge with nb.judges.pairwise."
         )
-    pairing = pair([trials_of(run) for run in runs])
+    pairing = pair(told_apart(*map(trials_of, runs)))
     sides = [_by_case(run, trials) for run in runs]
-    seat.admit(_authors([item for side in sides for own in side.values() for item in own if item]))
-    apart = {name for run in runs for name in run.record.apart}
+    tracked.admit(
+        _authors([item for side in sides for own in side.values() for item in own if item])
+    )
+    apart = {name for run in runs for name in run._record.apart}
     matches = [
         Match(case_id, trial, old, new, _failures(old, new, apart))
         for case_id in pairing.ids
@@ -142,44 +155,44 @@ def prefer(
         )
     ]
     asked = [(question, 0) for match in matches for question in match.duels(judge)]
-    answers = hear(store, seat, "preferring", asked, limits, resume).answers
-    notes = [*left_out_notes(pairing.left_out), *_trust_and_bill(seat, answers)]
-    old, new = (
-        f"{run.name} (run {run.id})" if runs[0].name == runs[1].name else run.name for run in runs
-    )
-    return preference_of(judge, matches, answers, (old, new), notes, runs[0].frames)
+    answers = ask_all(store, tracked, "preferring", asked, limits, resume).answers
+    notes = [*left_out_notes(pairing.left_out), *_trust_and_bill(tracked, answers)]
+    old, new = (side.name for side in pairing.sides)
+    return preference_of(judge, matches, answers, (old, new), notes, runs[0]._frames)
 
 
 def pick(
     store: Store,
-    session: Session,
-    seat: Seat,
+    runner: Runner,
+    tracked: TrackedJudge,
     drafts: Sequence[Item],
     name: str,
     limits: Limits,
     resume: bool,
 ) -> picks.Pick:
-    judge = seat.judge
+    judge = tracked.judge
     asked = [(question, 0) for question in picks.questions_for(judge, drafts)]
     record = new_record(name, "loaded")
-    answers = hear(store, seat.admit(_authors(drafts)), "picking", asked, limits, resume).answers
+    answers = ask_all(
+        store, tracked.admit(_authors(drafts)), "picking", asked, limits, resume
+    ).answers
     table = picks.ranked(judge, drafts, answers)
     winner, reason = picks.winner_of(table, judge)
-    checks = dict.fromkeys([judge.name, *judge.parts(judge.name).values()], seat.fingerprint)
-    record = replace(record, checks=checks, judges={judge.name: seat.summary()})
+    checks = dict.fromkeys([judge.name, *judge.parts(judge.name).values()], tracked.fingerprint)
+    record = replace(record, checks=checks, judges={judge.name: tracked.summary()})
     stored = store.add_run(record, None, picks.as_trials(judge, drafts, answers, table, winner))
     return picks.Pick(
         winner=winner,
         text=table["text"][0] if winner else None,
         reason=reason,
-        run=session.opened(stored),
+        run=runner.opened(stored),
         _table=table,
-        _notes=_trust_and_bill(seat, answers),
+        _notes=_trust_and_bill(tracked, answers),
     )
 
 
-def _trust_and_bill(seat: Seat, answers: Answers) -> list[str]:
-    return [trust_note(seat.summary(), seat.trust), *judges_bill(answers.bill())]
+def _trust_and_bill(tracked: TrackedJudge, answers: Answers) -> list[str]:
+    return [trust_note(tracked.summary(), tracked.trust), *judges_bill(answers.bill())]
 
 
 def _authors(items: Sequence[Item]) -> set[str]:
@@ -190,7 +203,7 @@ def _by_case(run: Run, most: int) -> dict[str, list[Item | None]]:
     """Each case's first trials in order, with None for one that gave no output."""
     items = {(item.case_id, item.trial): item for item in items_of(run)}
     found: dict[str, list[Item | None]] = {}
-    for case_id, trial in sorted(run.source.lean().trials["case_id", "trial"].rows()):
+    for case_id, trial in sorted(run._source.lean().trials["case_id", "trial"].rows()):
         found.setdefault(case_id, []).append(items.get((case_id, trial)))
     return {case_id: own[:most] for case_id, own in found.items()}
 

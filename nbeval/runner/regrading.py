@@ -51,7 +51,7 @@ def regrade(
             f"{name}: left out, as run {old.run_id} has no output for their input: "
             f"{listed(left_out)}."
         )
-        setup.golden = replace(golden, items=tuple(same))
+        setup.golden = golden._with(same)
     fresh = new_record(name, "regrade")
     record = replace(
         old,
@@ -63,7 +63,7 @@ def regrade(
     )
     if trials["judged"].count():
         judged = [text and without_bill(text) for text in trials["judged"]]
-        has_judges = keep_grades or bool(setup.seats)
+        has_judges = keep_grades or bool(setup.judges)
         trials = trials.with_columns(
             judged=pl.Series(judged) if has_judges else pl.lit(None, pl.String)
         )
@@ -79,10 +79,8 @@ def regrade(
 def load(store: Store, record: RunRecord, loaded: Loaded, setup: Setup | None) -> RunRecord:
     """Store trials made elsewhere, grading their outputs if there is something to grade by."""
     secrets = setup.provenance.secrets if setup else Secrets()
-    trials, grades = (
-        _without_secrets(loaded.trials, secrets, "error"),
-        _without_secrets(loaded.grades, secrets, "reason"),
-    )
+    trials = _without_secrets(loaded.trials, secrets, "error")
+    grades = _without_secrets(loaded.grades, secrets, "reason")
     if setup is None:
         return store.add_run(record, None, (trials, grades))
     given, trials = trials["case_id"], _matched(trials, loaded.origin, setup.golden)
@@ -127,7 +125,7 @@ def cases_in(trials: pl.DataFrame) -> tuple[Case, ...]:
 
 def _matched(trials: pl.DataFrame, origin: Origin, golden: GoldenSet) -> pl.DataFrame:
     """Trials under their golden set's ids. Rows that had no id are matched by their input."""
-    ids = golden.table["case_id"]
+    ids = golden._table["case_id"]
     if "input" in trials.columns and not trials["case_id"].is_in(ids.implode()).all():
         known = set(ids)
         by_input = {id_from_input(case.input_text()): case.id for case in golden}
@@ -137,10 +135,10 @@ def _matched(trials: pl.DataFrame, origin: Origin, golden: GoldenSet) -> pl.Data
     advice = f"is not in golden set {golden.name!r}. Correct it, or drop the row"
     refuse_first(trials["case_id"], ~trials["case_id"].is_in(ids.implode()), origin, advice)
     if "input" in trials.columns:
-        asked = trials["case_id"].replace_strict(ids, comparable_inputs(golden.table["input"]))
+        asked = trials["case_id"].replace_strict(ids, comparable_inputs(golden._table["input"]))
         advice = (
-            "is not that case's input in the golden set. If that is meant, say columns={'input': "
-            "None}"
+            "is not that case's input in the golden set. "
+            "If that is meant, say columns={'input': None}"
         )
         differs = comparable_inputs(trials["input"]) != asked
         refuse_first(trials["input"], differs, origin, advice)
@@ -162,7 +160,7 @@ def _store_graded(store: Store, record: RunRecord, setup: Setup, trials: pl.Data
     """Grade here while that is quick; whatever is left goes to the engine as pending."""
     gradable = trials["error"].is_null() & trials["output"].is_not_null()
     rows = gradable.arg_true()
-    grades, done = _grade_while_quick(trials[rows[: 0 if setup.seats else None]], setup)
+    grades, done = _grade_while_quick(trials[rows[: 0 if setup.judges else None]], setup)
     pending = trials["pending"].replace("grade", None)
     errors = trials["error"].clone()
     if done < len(rows):

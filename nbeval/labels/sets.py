@@ -7,7 +7,7 @@ from statistics import fmean
 
 import polars as pl
 
-from nbeval.labels.reading import Read
+from nbeval.labels.reading import LoadedLabels
 from nbeval.records.errors import InputError, count, suggest
 from nbeval.records.frames import FrameKind
 from nbeval.records.labels import Label, Labels
@@ -16,11 +16,11 @@ from nbeval.views.card import Card, Row, first_rows
 
 
 @dataclass(frozen=True)
-class Book:
+class LabelSets:
     store: LabelStore
     frames: FrameKind
 
-    def load(self, read: Read) -> Labels:
+    def load(self, read: LoadedLabels) -> Labels:
         self.store.load(read.into, read.labels)
         if read.blank:
             print(f"{read.into.name}: left out {count(read.blank, 'empty label')}.")
@@ -37,7 +37,7 @@ class Book:
         return Labels(own.name, own.kind, own.choices, self.frames, source, labels_card)
 
     def own(self, labels: object) -> LabelSet:
-        source = getattr(labels, "source", None)
+        source = getattr(labels, "_source", None)
         if not isinstance(labels, Labels) or not isinstance(source, _Stored):
             raise InputError("Those are not labels. Load them first: ws.load_labels(...).")
         if not source.store.is_same_file(self.store):
@@ -59,7 +59,7 @@ class _Stored:
 
 
 def labels_card(labels: Labels) -> Card:
-    current = labels.source.current()
+    current = labels._source.current()
     if labels.kind == "score":
         scores: dict[str, list[float]] = {}
         for label in current:

@@ -51,7 +51,7 @@ def promptfoo_tests(golden: GoldenSet) -> list[dict[str, Any]]:
         names = listed((f"{name} ({count(n, 'case')})" for name, n in lacking.items()), 20)
         print(
             f"{golden.name}: promptfoo has no assertion that means just the same as {names}; "
-            f"see metadata.not_exported."
+            "see metadata.not_exported."
         )
     return tests
 
@@ -123,14 +123,14 @@ def _answer_pattern(answer: Any) -> str:
         whole, _, fraction = f"{abs(number).normalize():,f}".partition(".")
         digits = whole.replace(",", ",?") + (rf"\.{fraction}0*" if fraction else r"(?:\.0+)?")
         return ("-" if number < 0 else r"(?<![\d.,-])") + rf"{digits}\D*$"
-    signs = [
-        f"[{sign.lower()}{sign.upper()}]"
-        if len({sign.lower(), sign.upper()}) == len(sign.lower() + sign.upper()) == 2
-        else r"\s+"
-        if sign == " "
-        else f"\\{sign}"
-        if sign in "\\^$.|?*+()[]{}/#"
-        else sign
-        for sign in " ".join(text.split()).rstrip(".!") or text
-    ]
+    signs = map(_sign_pattern, " ".join(text.split()).rstrip(".!") or text)
     return rf"""^[\s"'*`]*{"".join(signs)}[\s"'*`.!]*$"""
+
+
+def _sign_pattern(sign: str) -> str:
+    both = sign.lower() + sign.upper()
+    if len(set(both)) == len(both) == 2:
+        return f"[{both}]"
+    if sign == " ":
+        return r"\s+"
+    return f"\\{sign}" if sign in "\\^$.|?*+()[]{}/#" else sign

@@ -18,7 +18,7 @@ from nbeval.runner.reads import Reads
 from nbeval.store.store import Store
 
 
-class Seat:
+class TrackedJudge:
     """A judge as one workspace knows it."""
 
     def __init__(self, store: Store, judge: object) -> None:
@@ -51,7 +51,7 @@ class Seat:
     def trust(self) -> Trust:
         return self._judges.trust(self.judge.name, self.version)
 
-    def admit(self, authors: Iterable[Any]) -> "Seat":
+    def admit(self, authors: Iterable[Any]) -> "TrackedJudge":
         """Refuse a judge that may not grade these authors' outputs."""
         require_stranger(self.judge, authors)
         name = self.judge.name

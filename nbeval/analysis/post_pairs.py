@@ -129,8 +129,7 @@ def require_one_version(table: pl.DataFrame, within: Sequence[str]) -> None:
         ):
             raise InputError(
                 f"The scores come from several versions of a judge ({listed(own.sort())}), "
-                f"which are "
-                f"never pooled. Keep one, or say within={column.name!r}."
+                f"which are never pooled. Keep one, or say within={column.name!r}."
             )
 
 
@@ -160,8 +159,7 @@ def pair_of(
         cause = ", and another post in their group" * (groups is not None)
         raise InputError(
             f"Only {together.height} rows have both {score!r} and {outcome!r}{cause}. "
-            f"A correlation "
-            "takes at least 3, and says little under 30. "
+            "A correlation takes at least 3, and says little under 30. "
             + ("Use larger groups." if together.height < own.height else "Write back more posts.")
         )
     together = together.sort(n for n in ("group", "score", "rate", "size") if n in together.columns)

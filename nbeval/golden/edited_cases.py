@@ -10,14 +10,13 @@ def edited_cases(golden: GoldenSet, history: pl.DataFrame) -> tuple[list[str], l
     """The ids of those that had failed lately when they were edited, and of the others."""
     lately = pl.col("score").tail(5).min().over("case_id", "input", "key")
     last = history.with_columns(lately).unique("case_id", keep="last")
-    both = golden.table.join(last, "case_id", suffix="_then", maintain_order="left")
+    both = golden._table.join(last, "case_id", suffix="_then", maintain_order="left")
     changed = both.filter(
         (pl.col("input") != pl.col("input_then")) | (pl.col("key") != pl.col("key_then"))
     )
     was_failing = (changed["score"] < 1).fill_null(False)
-    return changed["case_id"].filter(was_failing).to_list(), changed["case_id"].filter(
-        ~was_failing
-    ).to_list()
+    ids = changed["case_id"]
+    return ids.filter(was_failing).to_list(), ids.filter(~was_failing).to_list()
 
 
 def failed_cases(history: pl.DataFrame) -> set[str]:
@@ -29,7 +28,7 @@ def failed_cases(history: pl.DataFrame) -> set[str]:
 def edit_notes(failing: list[str], others: list[str]) -> list[str]:
     loud = (
         f"EDITED AFTER FAILING: {listed(failing, 8)}. "
-        f"A test bent to fit the answer proves nothing; "
+        "A test bent to fit the answer proves nothing; "
         "if the case was wrong, archive it and add the right one."
     )
     return [loud] * bool(failing) + [f"Edited: {listed(others, 8)}."] * bool(others)

@@ -21,14 +21,14 @@ from nbeval.records.case import GoldenSet
 from nbeval.records.errors import InputError, count, listed, require_whole, suggest
 from nbeval.records.frames import FrameKind
 from nbeval.records.run import Run, RunRecord
-from nbeval.runner import runs, stored
+from nbeval.runner import regrading, runs
 from nbeval.runner.provenance import Provenance, Recipe
 from nbeval.runner.runs import Setup
 from nbeval.runner.task import Limits, wants_trial
 from nbeval.store.store import Store
 
 
-class Session:
+class Runner:
     def __init__(self, store: Store, frames: FrameKind) -> None:
         self._store, self._frames = store, frames
         self._recipes: dict[str, Recipe] = {}  # By run token. Functions cannot be stored.
@@ -90,12 +90,12 @@ class Session:
         recipe = replace(recipe, params={**loaded.params, **recipe.params})
         record = runs.new_record(name, "loaded", params=Provenance(recipe).params)
         if golden is None and recipe.checks:
-            golden = self._golden(name, stored.cases_in(loaded.trials))
+            golden = self._golden(name, regrading.cases_in(loaded.trials))
         setup = None if golden is None else Setup(self._store, golden, recipe, Limits())
         if setup and "model" in loaded.trials.columns:
-            for seat in setup.seats.values():
-                seat.admit(loaded.trials["model"].unique())
-        return self.opened(stored.load(self._store, record, loaded, setup), recipe)
+            for tracked in setup.judges.values():
+                tracked.admit(loaded.trials["model"].unique())
+        return self.opened(regrading.load(self._store, record, loaded, setup), recipe)
 
     def regrade(
         self,
@@ -116,7 +116,7 @@ class Session:
             raise InputError(
                 "There is nothing to grade by. Pass checks=, or golden= with answer keys."
             )
-        record = stored.regrade(self._store, old, name or old.name, setup)
+        record = regrading.regrade(self._store, old, name or old.name, setup)
         known = self._recipes.get(old.token, Recipe(None, {}, shared))
         return self.opened(record, replace(known, checks=shared))
 
@@ -145,8 +145,7 @@ class Session:
         if setups[1] is None:
             raise InputError(
                 f"The task of {new.name!r} is not at hand as it was run: it was loaded, "
-                f"run in another "
-                "process, or edited since. Pass it as candidate=, or run it again."
+                "run in another process, or edited since. Pass it as candidate=, or run it again."
             )
         fresh = [
             self._retest_run(r, setup, trials) if setup else None
@@ -159,14 +158,14 @@ class Session:
         self, run: Run, golden: GoldenSet, recipe: Recipe, trials: int, limits: Limits
     ) -> Run:
         """Fresh trials of some of a run's cases, stored apart from it."""
-        return self._retest_run(run.record, Setup(self._store, golden, recipe, limits), trials)
+        return self._retest_run(run._record, Setup(self._store, golden, recipe, limits), trials)
 
     def recipe_behind(
         self, run: Run | None, task: Callable[..., Any] | None, checks: Checks | None
     ) -> Recipe:
         """The task and checks that made a run, as long as neither has been edited since."""
         record = self.own(run)
-        ids = {case.id for case in self._golden_of(record).items[:1]}
+        ids = {case.id for case in self._golden_of(record)._items[:1]}
         if (setup := self._retest_setup(record, task, checks, ids, Limits())) is None:
             raise InputError(
                 f"The task of {record.name!r} is not at hand as it was run. Pass it as baseline= "
@@ -180,7 +179,7 @@ class Session:
         if is_outdated:
             edited = f"checks ({listed(changed)})" if changed else "tags"
             print(f"{name}: keeping the outputs of run {last.run_id}; only the {edited} changed.")
-            last = stored.regrade(
+            last = regrading.regrade(
                 self._store, last, name, setup, keep_grades=not (changed or last.tags_read)
             )
         done = self._store.source_of(last).lean().trials["pending"].null_count()
@@ -209,7 +208,7 @@ class Session:
         recipe = Recipe(function, known.params if known else {}, shared)
         setup = Setup(
             self._store,
-            replace(golden, items=tuple(c for c in golden if c.id in ids)),
+            golden._with(c for c in golden if c.id in ids),
             recipe,
             limits,
         )
@@ -240,11 +239,11 @@ class Session:
         return Run(record, self._frames, self._store.source_of(record), run_card, explore_run)
 
     def own(self, run: object) -> RunRecord:
-        if not isinstance(run, Run) or not self._store.holds(run.record):
+        if not isinstance(run, Run) or not self._store.holds(run._record):
             raise InputError(
                 "That is not a run of this workspace. Use ws[name], or load it with ws.load_run."
             )
-        return run.record
+        return run._record
 
     def _checks_of(self, record: RunRecord) -> list[Check]:
         if known := self._recipes.get(record.token):
@@ -259,7 +258,7 @@ class Session:
     def _golden_of(self, record: RunRecord) -> GoldenSet:
         if record.set_id is None:
             return self._golden(
-                record.name, stored.cases_in(self._store.source_of(record).lean().trials)
+                record.name, regrading.cases_in(self._store.source_of(record).lean().trials)
             )
         return self._golden(record.golden or record.name, self._store.cases_of(record.set_id))
 
@@ -295,7 +294,7 @@ def _working_or_in(golden: GoldenSet, ids: pl.Series) -> GoldenSet:
     present = set(ids.unique())
     is_held_out = all(case.is_held_out for case in golden if case.id in present)
     wanted = present | {case.id for case in golden.working() if not is_held_out}
-    return replace(golden, items=tuple(case for case in golden if case.id in wanted))
+    return golden._with(case for case in golden if case.id in wanted)
 
 
 def require_golden(golden: object) -> GoldenSet:

@@ -13,7 +13,7 @@ from nbeval.records.judged import Answer
 from nbeval.records.output import Output
 from nbeval.records.values import to_json
 from nbeval.runner.engine import Engine
-from nbeval.runner.roster import Seat
+from nbeval.runner.judge_versions import TrackedJudge
 from nbeval.runner.runs import new_record
 from nbeval.runner.task import Job, Limits, Task
 from nbeval.store.store import Store
@@ -21,31 +21,31 @@ from nbeval.views.progress import Progress
 
 
 @dataclass(frozen=True)
-class Hearing:
+class Asked:
     answers: Answers
     run_id: int  # Of the first run that holds them. Any that resumed it are its children.
 
 
-def hear(
+def ask_all(
     store: Store,
-    seat: Seat,
+    tracked: TrackedJudge,
     purpose: str,
     asked: Iterable[tuple[Question, int]],
     limits: Limits,
     resume: bool,
-) -> Hearing:
+) -> Asked:
     """Each question comes with the number of its asking. One that occurs twice is asked once."""
-    judge, wanted = seat.judge, {(question.key, turn): question for question, turn in asked}
-    name = f"{purpose} {judge.name} {seat.model_version}"
+    judge, wanted = tracked.judge, {(question.key, turn): question for question, turn in asked}
+    name = f"{purpose} {judge.name} {tracked.model_version}"
     last = store.judgings_named(name)[-1:] if resume else []
     first = (last[0].parent or last[0].run_id) if last else None
     # Answers that are taken over cost nothing this time.
     earlier = answers_of(store, first) if first else {}
     known = {key: replace(answer, spent={}) for key, answer in earlier.items()}
     jobs = [Job(Case(key, key), turn) for key, turn in wanted if (key, turn) not in known]
-    seat.enrol()
+    tracked.enrol()
     if first and not jobs:
-        return Hearing(Answers(known), first)
+        return Asked(Answers(known), first)
     questions = {key: question for (key, _), question in wanted.items()}
 
     async def answer(key: str) -> Output:
@@ -53,10 +53,10 @@ def hear(
         usage = {name: found.spent.get(name) for name in ("input_tokens", "output_tokens", "cost")}
         return Output(to_json(found), **usage)  # type: ignore[arg-type]
 
-    fresh = new_record(name, "judging", parent=first, judges={judge.name: seat.summary()})
+    fresh = new_record(name, "judging", parent=first, judges={judge.name: tracked.summary()})
     record = store.add_run(fresh, None)
     engine = Engine(
-        [Task(answer, 0)], dict.fromkeys(questions, Suite((), [])), seat.secrets, limits
+        [Task(answer, 0)], dict.fromkeys(questions, Suite((), [])), tracked.secrets, limits
     )
     try:
         with store.journal(record) as journal:
@@ -66,11 +66,11 @@ def hear(
         print(f"{judge.name}: interrupted; {kept} kept. Call it again with resume=True to finish.")
         raise
     finally:
-        seat.note_drift()
+        tracked.note_drift()
     first = first or record.run_id
     faults = store.source_of(record).whole().trials["error"].drop_nulls()
     fault = engine.outage or (faults[0] if len(faults) else None)
-    return Hearing(Answers(answers_of(store, first) | known, fault), first)
+    return Asked(Answers(answers_of(store, first) | known, fault), first)
 
 
 def answers_of(store: Store, run_id: int) -> dict[tuple[str, int], Answer]:

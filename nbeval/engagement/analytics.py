@@ -18,7 +18,7 @@ from nbeval.formats.sources import Source, read_table
 from nbeval.records.errors import InputError, listed
 from nbeval.store.rows import now
 
-EXPORT_COLUMNS: names.Aliases = {
+ANALYTICS_COLUMNS: names.Aliases = {
     "case_id": ("case", "draft", "draft_id", "slug"),
     "post_id": ("id", "tweet_id", "media_id", "content_id", "video_id", "urn"),
     "url": (
@@ -56,28 +56,33 @@ _NUMBER_LIKE = r"(?i)^[-+−<>~$€£ ]*\d[\d.,'’\s]*(e[-+]?\d+)?\s*[kmb%€]?
 
 
 @dataclass(frozen=True)
-class Export:
-    keys: pl.DataFrame  # Every column of `EXPORT_COLUMNS`; null where the export has none.
+class Analytics:
+    keys: pl.DataFrame  # Every column of `ANALYTICS_COLUMNS`; null where the export has none.
     metrics: pl.DataFrame
     tags: pl.DataFrame  # Its columns of text, such as the kind of post.
     origin: Origin
     is_undated: bool  # It is taken for today's, which a stale file is not.
 
 
-def read_export(
+def read_analytics(
     source: Source,
     columns: names.Columns | None,
     observed_at: str | date | None,
     dayfirst: bool | None,
-) -> Export:
+) -> Analytics:
     if not isinstance(columns, Mapping | None) or not all(
         isinstance(own, str | None) for own in (columns or {}).values()
     ):
         raise InputError("columns= maps our names to yours, as in {'case_id': 'Post'}.")
-    ours = {name: to for name, to in (columns or {}).items() if name in EXPORT_COLUMNS}
+    ours = {name: to for name, to in (columns or {}).items() if name in ANALYTICS_COLUMNS}
     renamed = {to: name for name, to in (columns or {}).items() if name not in ours and to}
-    known = names.known_names(EXPORT_COLUMNS, columns) | {"post", "impressions", "views", "clicks"}
-    table, origin = read_table(source, known, lambda document: None)
+    known = names.known_names(ANALYTICS_COLUMNS, columns) | {
+        "post",
+        "impressions",
+        "views",
+        "clicks",
+    }
+    table, origin = read_table(source, known)
     if table.is_empty():
         raise InputError(f"{origin.label} has no rows. Export it again.")
     names.check_columns(columns, dict.fromkeys(columns or (), ()), table.columns, origin.label)
@@ -85,7 +90,7 @@ def read_export(
     table, origin = table.filter(used), origin.only(used.arg_true().to_list())
     taken = {names.plain_name(name) for name in renamed}
     free = [name for name in table.columns if names.plain_name(name) not in taken]
-    found = names.match_columns(free, EXPORT_COLUMNS, ours, origin.label)
+    found = names.match_columns(free, ANALYTICS_COLUMNS, ours, origin.label)
     _find_the_rest(found, free, ours, origin)
     keys = pl.DataFrame(
         id_column(table[found[name]]).alias(name)
@@ -102,7 +107,7 @@ def read_export(
     rest = [column for column in table if column.name not in found.values() and column.count()]
     _refuse_second_table(keys, rest, origin)
     is_undated = observed_at in ("today", "now")
-    return Export(keys, *_metrics_and_tags(rest, spelled, origin), origin, is_undated)
+    return Analytics(keys, *_metrics_and_tags(rest, spelled, origin), origin, is_undated)
 
 
 def _refuse_second_table(keys: pl.DataFrame, rest: Sequence[pl.Series], origin: Origin) -> None:

@@ -97,20 +97,14 @@ def _with_fields(row: Any, fields: Fields, text: str) -> list[Splice]:
     margin = "\n" + " " * key.start_mark.column
     if row.flow_style:
         gap = margin if key.start_mark.line > row.start_mark.line else " "
-        at, new = (
-            value.end_mark.index,
-            "".join(f",{gap}{_json(n)}: {_json(v)}" for n, v in fresh.items()),
-        )
+        at = value.end_mark.index
+        new = "".join(f",{gap}{_json(n)}: {_json(v)}" for n, v in fresh.items())
     elif value.start_mark.line == value.end_mark.line == key.start_mark.line:
-        at, new = (
-            _line_end(text, value.end_mark.index),
-            "".join(f"{margin}{n}: {_json(v)}" for n, v in fresh.items()),
-        )
+        at = _line_end(text, value.end_mark.index)
+        new = "".join(f"{margin}{n}: {_json(v)}" for n, v in fresh.items())
     else:
-        at, new = (
-            key.start_mark.index,
-            "".join(f"{n}: {_json(v)}{margin}" for n, v in fresh.items()),
-        )
+        at = key.start_mark.index
+        new = "".join(f"{n}: {_json(v)}{margin}" for n, v in fresh.items())
     return [*splices, (at, at, new)]
 
 
