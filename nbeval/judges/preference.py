@@ -136,8 +136,8 @@ class Preference(Shown):
 
 
 def preference_of(
-    judge: Judge,
     matches: Sequence[Match],
+    duels: Sequence[Sequence[Question]],
     answers: Answers,
     names: tuple[str, str],
     notes: Sequence[str],
@@ -147,11 +147,11 @@ def preference_of(
         (
             match.case_id,
             match.trial,
-            *(match.without_judge() or _ruling(match, judge, answers)),
+            *(_ruling(asked, answers) if asked else match.without_judge() or ()),
             *(side and side.output for side in (match.baseline, match.candidate)),
-            [reply for own in match.duels(judge) for reply in answers.to(own).replies],
+            [reply for own in asked for reply in answers.to(own).replies],
         )
-        for match in matches
+        for match, asked in zip(matches, duels, strict=True)
     ]
     texts = ("outcome", "decided_by", "reason", "baseline", "candidate")
     schema = {"case_id": str, "trial": int, **dict.fromkeys(texts, str), "replies": list[str]}
@@ -176,8 +176,8 @@ def preference_of(
     )
 
 
-def _ruling(match: Match, judge: Judge, answers: Answers) -> tuple[str, str, str | None]:
-    first, second = (answers.to(question) for question in match.duels(judge))
+def _ruling(asked: Sequence[Question], answers: Answers) -> tuple[str, str, str | None]:
+    first, second = (answers.to(question) for question in asked)
     for lost in (answer for answer in (first, second) if answer.verdict is None):
         return "error", "nobody", fault_of(lost)
     sides = {SHOWN_FIRST[first.verdict], SHOWN_SECOND[second.verdict]}

@@ -121,12 +121,16 @@ def id_for(output: str | None, given: Any) -> str:
 def items_of(run: Run, case_ids: Sequence[str] = ()) -> list[Item]:
     """A run's outputs, each with its case and what the code checks found. Ids are case#trial."""
     tables = run._source.of_cases(case_ids) if case_ids else run._source.whole()
-    judged = {name for name in tables.grades["check"].unique() if run._record.judge_of(name)}
+    return items_from(run, tables.trials, tables.grades)
+
+
+def items_from(run: Run, trials: pl.DataFrame, grades: pl.DataFrame) -> list[Item]:
+    judged = {name for name in grades["check"].unique() if run._record.judge_of(name)}
     results = defaultdict(list)
-    for case_id, trial, *result in tables.grades.iter_rows():
+    for case_id, trial, *result in grades.iter_rows():
         if result[0] not in judged:
             results[case_id, trial].append(result)
-    answered = tables.trials.filter(pl.col("output").is_not_null())
+    answered = trials.filter(pl.col("output").is_not_null())
     wanted = set(answered["case_id"])
     cases = {case.id: item_for(case) for case in run._source.cases() if case.id in wanted}
     items = []

@@ -18,8 +18,9 @@ from nbeval.judges.preference import Match, Preference, preference_of
 from nbeval.judges.questions import Answers
 from nbeval.judges.settling import Settlement
 from nbeval.judges.thresholds import Criteria
-from nbeval.labels.items import items_of
+from nbeval.labels.items import items_from
 from nbeval.records.errors import InputError
+from nbeval.records.grade import TRIAL_KEYS
 from nbeval.records.item import Item
 from nbeval.records.run import Run
 from nbeval.records.values import to_json
@@ -154,11 +155,12 @@ def prefer(
             zip(*(side.get(case_id, [None]) for side in sides), strict=False)
         )
     ]
-    asked = [(question, 0) for match in matches for question in match.duels(judge)]
+    duels = [match.duels(judge) for match in matches]
+    asked = [(question, 0) for both in duels for question in both]
     answers = ask_all(store, tracked, "preferring", asked, limits, resume).answers
     notes = [*left_out_notes(pairing.left_out), *_trust_and_bill(tracked, answers)]
     old, new = (side.name for side in pairing.sides)
-    return preference_of(judge, matches, answers, (old, new), notes, runs[0]._frames)
+    return preference_of(matches, duels, answers, (old, new), notes, runs[0]._frames)
 
 
 def pick(
@@ -201,11 +203,14 @@ def _authors(items: Sequence[Item]) -> set[str]:
 
 def _by_case(run: Run, most: int) -> dict[str, list[Item | None]]:
     """Each case's first trials in order, with None for one that gave no output."""
-    items = {(item.case_id, item.trial): item for item in items_of(run)}
+    tables = run._source.whole()
+    first = tables.trials.filter(pl.int_range(pl.len()).over("case_id") < most)
+    grades = tables.grades.join(first, TRIAL_KEYS, how="semi", maintain_order="left")
+    items = {(item.case_id, item.trial): item for item in items_from(run, first, grades)}
     found: dict[str, list[Item | None]] = {}
-    for case_id, trial in sorted(run._source.lean().trials["case_id", "trial"].rows()):
+    for case_id, trial in first[TRIAL_KEYS].rows():
         found.setdefault(case_id, []).append(items.get((case_id, trial)))
-    return {case_id: own[:most] for case_id, own in found.items()}
+    return found
 
 
 def _failures(old: Item | None, new: Item | None, apart: set[str]) -> tuple[str | None, str | None]:
