@@ -160,8 +160,8 @@ def _left_to_do(
 ) -> list[Job]:
     jobs = []
     for side, record in enumerate(records):
-        trials = store.source_of(record).whole().trials
+        stored = store.source_of(record)
         if meter := terms.setups[0].limits.meter:
-            runs.count_earlier(meter, trials)
-        jobs += [job._replace(side=side) for job in runs.jobs_left(cases, 0, trials, calls=True)[0]]
+            runs.count_earlier(meter, stored.lean().trials)
+        jobs += runs.waiting_jobs(cases, stored, side)
     return sorted(jobs, key=lambda job: (job.index, job.case.id))

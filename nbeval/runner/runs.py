@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from nbeval.calls.budgets import Meter
@@ -19,7 +20,7 @@ from nbeval.judges.last_word import RESTRICTED, by_person
 from nbeval.records.case import Case, GoldenSet
 from nbeval.records.errors import InputError, clip, count, listed, require_name
 from nbeval.records.judged import spent_on
-from nbeval.records.run import TRIAL_SCHEMA, RunKind, RunRecord
+from nbeval.records.run import RunKind, RunRecord
 from nbeval.records.values import digest
 from nbeval.runner.engine import Engine
 from nbeval.runner.judge_versions import TrackedJudge
@@ -27,7 +28,8 @@ from nbeval.runner.judging import Panel
 from nbeval.runner.provenance import Provenance, Recipe, git_state
 from nbeval.runner.remote import WorkerKit, needs_pickling, pickled, sender
 from nbeval.runner.task import Job, Limits, Task, wants_trial
-from nbeval.store.store import Store
+from nbeval.stats.scores import Mask
+from nbeval.store.store import Store, StoredRun
 from nbeval.views.progress import Progress
 
 
@@ -97,16 +99,19 @@ def finish(store: Store, setup: Setup, record: RunRecord, *, is_new: bool = Fals
     """Make the calls and grades that `record` still lacks."""
     records, is_called = [record], setup.recipe.task is not None
     with running(store, [setup], records) as engine, store.journal(record) as journal:
-        stored = (
-            pl.DataFrame(schema=TRIAL_SCHEMA) if is_new else store.source_of(record).whole().trials
-        )
         per_case = (record.trials_per_case or 0) if is_called else 0
-        jobs, total = jobs_left(setup.golden._items, per_case, stored, calls=is_called)
-        if (meter := setup.limits.meter) and is_called and not is_new:
-            count_earlier(meter, stored)
-        progress = Progress(record.name, total, stored["pending"].null_count())
-        del stored  # A long run need not hold on to every output that it began with.
-        engine.run(jobs, [journal], progress)
+        begun, jobs = np.zeros((per_case, len(setup.golden)), bool), list[Job]()
+        cases, done = setup.golden._items, 0
+        if not is_new:
+            stored = store.source_of(record)
+            begun, done = _take_up(stored.lean().trials, setup, per_case)
+            jobs = [job for job in waiting_jobs(cases, stored) if is_called or job.stored]
+        # Every case's first trial, then every second, so that a stopped run still covers the set.
+        fresh = (Job(c, i) for i, own in enumerate(begun) for c in compress(cases, ~own))
+        # Earlier faults come last: a case that always faults must not hold up the others.
+        ungraded, faulted = [j for j in jobs if j.stored], [j for j in jobs if not j.stored]
+        progress = Progress(record.name, int((~begun).sum()) + len(jobs), done)
+        engine.run(chain(ungraded, fresh, faulted), [journal], progress)
     return records[0]
 
 
@@ -216,21 +221,24 @@ def _resume_hint(record: RunRecord) -> str:
     return f"ws.regrade(ws[{record.name!r}]) finishes it, and repeats no judge's call."
 
 
-def jobs_left(
-    cases: Sequence[Case], per_case: int, stored: pl.DataFrame, *, calls: bool
-) -> tuple[Iterator[Job], int]:
-    """What is left to do, and how much that is."""
+def _take_up(trials: pl.DataFrame, setup: Setup, per_case: int) -> tuple[Mask, int]:
+    """By trial and case, whether it was begun; and how many trials are finished."""
+    begun = np.zeros((per_case, len(setup.golden)), bool)
+    if per_case:
+        places = trials["case_id"].cast(pl.Enum(setup.golden._table["case_id"])).to_physical()
+        begun[trials["trial"], places] = True
+        if setup.limits.meter:
+            count_earlier(setup.limits.meter, trials)
+    return begun, trials["pending"].null_count()
+
+
+def waiting_jobs(cases: Sequence[Case], run: StoredRun, side: int = 0) -> list[Job]:
+    """The stored trials that must be called again, or only graded."""
     by_id = {case.id: case for case in cases}
-    waiting = stored.filter(pl.col("pending").is_not_null()).select(*TRIAL_SCHEMA).to_dicts()
-    ungraded = [Job(by_id[e["case_id"]], e["trial"], e) for e in waiting if e["pending"] == "grade"]
-    faulted = [Job(by_id[e["case_id"]], e["trial"]) for e in waiting if e["pending"] == "call"]
-    if not per_case:
-        return chain(ungraded, faulted * calls), len(ungraded) + len(faulted) * calls
-    begun = set(stored.select("case_id", "trial").iter_rows())
-    # Every case's first trial, then every second, so that a stopped run still covers the set.
-    # Earlier faults come last: a case that always faults must not hold up the others.
-    fresh = (Job(c, i) for i in range(per_case) for c in cases if (c.id, i) not in begun)
-    return chain(ungraded, fresh, faulted), len(cases) * per_case - len(begun) + len(waiting)
+    return [
+        Job(by_id[own["case_id"]], own["trial"], own if own["pending"] == "grade" else None, side)
+        for own in run.waiting().to_dicts()
+    ]
 
 
 def _note_drift(store: Store, setup: Setup, record: RunRecord) -> RunRecord:

@@ -218,6 +218,10 @@ class StoredRun:
         with self._store.reader(self._record) as reader:
             return reader.whole(case_ids)
 
+    def waiting(self) -> pl.DataFrame:
+        with self._store.reader(self._record) as reader:
+            return reader.waiting()
+
     def cases(self) -> Sequence[Case]:
         return () if self._record.set_id is None else self._store.cases_of(self._record.set_id)
 

@@ -75,6 +75,10 @@ class RunReader:
         trials = tallies.join(trials, "outcome")
         return RunTables(_named(trials, ids), grades, positions=(ids, trials["case_position"]))
 
+    def waiting(self) -> pl.DataFrame:
+        """The trials that still lack their call or their grades."""
+        return _sorted(self._rows("trials", ["case_position", *TRIAL_SCHEMA], "pending NOT NULL"))
+
     def search(self, text: str) -> pl.Series:
         holds = "(contains(lower(output), $1) OR contains(lower(error), $1))"
         return self._rows("trials", ["DISTINCT case_id"], holds, text).to_series()
