@@ -56,3 +56,10 @@ def test_compare_finds_the_workspace_that_the_settings_name(tmp_path):
     for name, score in (("v1", 0), ("v2", 1)):
         ws.load_run(table([[score] * 2] * 9), name=name)
     assert "v2 is better than v1" in cli("compare", "v1", "v2", cwd=tmp_path).stdout
+
+
+def test_compare_asks_after_a_missing_shard(ws, tmp_path):
+    ws.run(cases(ws, 3), lambda q: "yes", name="good")
+    ws.export(ws.run(cases(ws, 2), lambda q: "yes", name="part"), tmp_path / "part1.parquet")
+    done = cli("compare", "good", "part[12].parquet", "--workspace", ws.path, cwd=tmp_path)
+    assert "is a shard missing? part[12].parquet lacks c2" in done.stderr

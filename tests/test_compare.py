@@ -393,3 +393,24 @@ def test_what_may_not_survive_a_rerun_is_not_claimed_for_new_cases():
     change = nb.compare(table(old), table(new))
     assert (change.verdict, change.new_cases_verdict) == ("within noise", "within noise")
     assert change.new_cases.low <= 0
+
+
+@pytest.mark.parametrize("name", ["outcome", "repeats", "early"])
+def test_a_check_may_have_any_name(ws, name):
+    golden, checks = cases(ws, 20), {name: lambda output: output == "yes"}
+    old = ws.run(golden, lambda q: "yes", name="old", checks=checks)
+    new = ws.run(golden, lambda q: "yes" if int(q) < 10 else "Yes.", name="new", checks=checks)
+    assert nb.compare(old, new, score=name).delta == -0.5
+    assert nb.compare(old, new).checks.set_index("check")["delta"][name] == -0.5
+    for other in {"outcome", "repeats", "early", "trial"} - {name}:
+        with pytest.raises(nb.InputError, match=f"no values for '{other}'"):
+            nb.compare(old, new, score=other, better="higher")
+
+
+def test_a_check_that_should_fall_is_not_called_worse_for_it(ws):
+    golden, checks = cases(ws, 20), {"shouts": str.isupper}
+    old = ws.run(golden, lambda q: "YES", name="old", checks=checks)
+    new = ws.run(golden, lambda q: "yes", name="new", checks=checks)
+    change = nb.compare(old, new, score="shouts", better="lower")
+    assert change.checks.set_index("check")["status"]["shouts"] == "fixed"
+    assert change.verdict == "better" and "worse, beyond" not in repr(change)

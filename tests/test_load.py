@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import yaml
+from helpers import cases
 
 import nbeval as nb
 
@@ -228,3 +229,10 @@ def test_an_output_made_for_another_input_is_not_graded_as_this_ones(ws):
 def test_a_runs_own_table_loads_back(ws):
     run = ws.run(ws.load_cases(CASES), lambda q: nb.Output("no", sources=["x"], cost=1), name="v")
     assert ws.load_run(run.trials, name="copy").trials.equals(run.trials)
+
+
+@pytest.mark.parametrize("details", ["checked twice", 7, '{"room": 4}'])
+def test_a_column_of_the_users_own_may_be_called_details(ws, details):
+    rows = [{"id": "c0", "output": "yes", "details": details}]
+    trials = ws.load_run(rows, name="v", golden=cases(ws, 1)).trials
+    assert (trials["score"][0], trials["loaded_details"][0]) == (1, details)

@@ -271,3 +271,19 @@ def test_the_live_view_gives_way_to_the_verdict(lab, page):
     expect(card).to_contain_text("more than so far")
     expect(card.last).to_contain_text("A race of")
     expect(card).to_have_count(1)
+
+
+def test_a_race_in_which_nothing_varies_gives_the_exact_scores(ws, golden):
+    change = ws.race(golden, lambda q: "no" if int(q) < 10 else "yes", lambda q: "yes", detect=0.1)
+    assert (change.baseline_mean, change.candidate_mean, change.delta) == (0.75, 1, 0.25)
+
+
+def test_a_candidate_that_only_crashes_has_no_change(ws, golden):
+    change = ws.race(golden, lambda q: "yes", lambda q: 1 / 0)
+    assert change.verdict == "incomplete" and np.isnan(change.delta)
+    assert "n/a" in repr(change)
+
+
+def test_trials_that_a_race_never_made_are_not_errors(ws, golden):
+    ws.race(golden, system(RATES), system(RATES, 1), budget={"calls": 10})
+    assert ws.runs()[["errors", "unfinished"]].sum().tolist() == [0, 70]

@@ -52,8 +52,9 @@ def check_changes(pairing: Pairing, main: Measure, level: float) -> list[Part]:
             role |= {"component": record.components.get(name) if record else None}
             parts.append({"check": name, **_part(changes, 0, level), **role})
     # A bare number, but for a judge's, has no known direction: it can move but not regress.
-    rises = [part["pass_rate"] or pairing.sides[1].judge_of(part["check"]) for part in parts]
-    return _with_statuses(parts, [int(bool(known)) for known in rises], level)
+    rises = {p["check"]: p["pass_rate"] or pairing.sides[1].judge_of(p["check"]) for p in parts}
+    signs = [main.sign if name == main.name else int(bool(rises[name])) for name in rises]
+    return _with_statuses(parts, signs, level)
 
 
 def moved_components(checks: list[Part]) -> list[Part]:

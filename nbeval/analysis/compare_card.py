@@ -208,7 +208,7 @@ def _check_unit(check: Part) -> Unit:
 
 
 def _check_section(found: Findings) -> Section:
-    checks = found.checks
+    checks, main = found.checks, found.cases.measure
     if (
         len(checks) == 1
         and checks[0]["pass_rate"]
@@ -216,7 +216,13 @@ def _check_section(found: Findings) -> Section:
     ):
         return Section("", [])  # The only check is the score itself.
     rows = [
-        _part_row(c["check"], c, _check_unit(c), extra="" if c["in_score"] else "; scored apart")
+        _part_row(
+            c["check"],
+            c,
+            _check_unit(c),
+            main.sign if c["check"] == main.name else 1,
+            "" if c["in_score"] else "; scored apart",
+        )
         for c in sorted(
             checks,
             key=lambda c: (c["status"] not in ("regressed", "dropped"), c["status"] == "same"),

@@ -110,13 +110,13 @@ def measure(
         tables, notes = _on_shared_checks(sides)
     elif score in checks_that_differ(sides):
         raise _checks_differ({score: checks_that_differ(sides)[score]})
-    as_check = [score in side.check_names and score not in side.table.columns for side in sides]
+    as_check = [score in side.check_names and side.column(score) is None for side in sides]
     asked = _cases_with_check(pairing, score) if any(as_check) else None
     runs = [
         _from_column(side, table, codes, len(pairing.ids), score)
-        if not is_check and score in table.columns
+        if side.column(score) is not None
         else _from_check(pairing, side, codes, score, asked)
-        for side, table, codes, is_check in zip(sides, tables, pairing.codes, as_check, strict=True)
+        for side, table, codes in zip(sides, tables, pairing.codes, strict=True)
     ]
     if known and all(map(Measured.is_same, runs, known.runs)):
         runs = list(known.runs)
@@ -158,18 +158,14 @@ def _checks_differ(checks: dict[str, list[str]]) -> InputError:
 
 def _require_score(sides: Sequence[Trials], score: str) -> None:
     for side in sides:
-        column = side.table.get_column(score, default=None)
+        column = side.column(score)
         # A run that only crashed has nothing to show, and that is a result too.
         only_crashed = len(side.errors) == len(side.table) and (side.run or column is not None)
         if only_crashed or score in side.check_names or (column is not None and column.count()):
             continue
-        numbers = [
-            c.name for c in side.table if c.dtype.is_numeric() and c.count() and c.name != "trial"
-        ]
-        choices = [
-            *side.check_names,
-            *(n for n in numbers if not n.startswith(("case_id", "race_"))),
-        ]
+        columns = (side.column(name) for name in side.table.columns if not name.startswith("race_"))
+        numbers = [c.name for c in columns if c is not None and c.dtype.is_numeric() and c.count()]
+        choices = [*side.check_names, *numbers]
         if score == "score" and side.run:
             raise InputError(
                 f"Run {side.name!r} is unscored: no check passed or failed its outputs. Grade them "

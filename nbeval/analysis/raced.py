@@ -15,7 +15,7 @@ from nbeval.records.interval import Interval
 from nbeval.records.output import USAGE
 from nbeval.stats.race import STEP, Race, Round
 from nbeval.stats.scale import Scale
-from nbeval.stats.scores import Floats, Mask, Scores
+from nbeval.stats.scores import Floats, Mask, Scores, mean_change
 from nbeval.views.units import roughly
 
 # Each trial's round, how many its case could expect in that round, and the round's weight.
@@ -88,7 +88,8 @@ def raced(pairing: Pairing, measure: Measure, level: float) -> Raced | None:
                 verdict == "within noise" and could_hide
             ):
                 verdict = "incomplete"
-    verdict = "incomplete" if verdict == "within noise" and not is_finished else verdict
+    if np.isnan(seen.estimate) or (verdict == "within noise" and not is_finished):
+        verdict = "incomplete"
     calls = sum(side.table["pending"].null_count() for side in (old, new) if is_raced(side))
     note = f"A race of {count(race.rounds, 'round')} and {count(calls, 'call')}"
     if is_primary and is_finished:
@@ -103,8 +104,14 @@ def raced(pairing: Pairing, measure: Measure, level: float) -> Raced | None:
 
 def _of_scored_cases(found: Interval, measure: Measure) -> Interval:
     """A race counts a case with no score as unchanged, but the comparison leaves it out."""
-    scored = np.all([run.scores.counts > 0 for run in measure.runs], axis=0).sum()
-    ends = np.array([found.estimate, found.low, found.high]) * _asked(measure).sum() / (scored or 1)
+    scored = np.all([run.scores.counts > 0 for run in measure.runs], axis=0)
+    ends = np.array([found.estimate, found.low, found.high])
+    ends *= _asked(measure).sum() / (scored.sum() or 1)
+    old, new = (run.scores.only(scored) for run in measure.runs)
+    if not scored.any():
+        ends[0] = np.nan
+    elif not (old.squares + new.squares).any():  # Nothing varied, so weights would only blur it.
+        ends[0] = np.clip(mean_change(old, new), *ends[1:])
     most = np.inf if measure.name in USAGE else measure.scale.high - measure.scale.low
     return Interval(*map(float, ends.clip(-most, most) if most else ends))
 

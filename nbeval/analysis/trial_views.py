@@ -8,7 +8,7 @@ from typing import Any
 from nbeval.formats.json_text import json_in_cell
 from nbeval.records.errors import clip
 from nbeval.records.messages import turns_in
-from nbeval.records.output import Output, component_of, restored
+from nbeval.records.output import Output, component_of, is_details, restored
 from nbeval.records.values import to_json, to_text
 from nbeval.views.browsable import View
 from nbeval.views.units import duration, money
@@ -42,7 +42,9 @@ def case_view(facts: Mapping[str, Any], key: str | None) -> View:
 
 def trial_view(trial: Mapping[str, Any], grades: list[View]) -> View:
     text, details = trial.get("output"), trial.get("details")
-    output = restored("" if text is None else to_text(text), details if _is_ours(details) else None)
+    output = restored(
+        "" if text is None else to_text(text), details if is_details(details) else None
+    )
     found = {
         "trial": trial.get("trial"),
         "output": None if text is None else _shown(output),
@@ -58,14 +60,6 @@ def trial_view(trial: Mapping[str, Any], grades: list[View]) -> View:
     return {
         name: value for name, value in found.items() if value or (name == "trial" and value == 0)
     }
-
-
-def _is_ours(details: object) -> bool:
-    return (
-        isinstance(details, str)
-        and details.startswith('{"')
-        and isinstance(json_in_cell(details), dict)
-    )
 
 
 def _shown(output: Output) -> View:

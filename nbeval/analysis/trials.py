@@ -84,6 +84,13 @@ class Trials:
             return np.zeros(len(self.table), bool)
         return self.table["error"].is_not_null().to_numpy()
 
+    def column(self, name: str) -> pl.Series | None:
+        """One that says something of each trial, and so can serve as its score."""
+        is_bookkeeping = name in TRIAL_KEYS or (
+            self.repeats is not None and name not in TRIAL_SCHEMA
+        )
+        return None if is_bookkeeping else self.table.get_column(name, default=None)
+
     @cached_property
     def own_columns(self) -> list[str]:
         """The columns that the user added: tags, or further scores."""

@@ -12,7 +12,7 @@ import nbeval as nb
 from nbeval.cli.options import Mapped, Stored, columns_of, workspace_path
 from nbeval.formats.trials import variants_in
 from nbeval.records.errors import InputError, listed
-from nbeval.runner.exports import is_export
+from nbeval.runner.exports import is_export, is_pattern
 
 RunName = Annotated[
     str,
@@ -137,6 +137,10 @@ def _find_runs(
         else:
             is_numbered = text not in stored and which.removeprefix("-").isdecimal()
             found.append(stored[name, int(which)] if is_numbered else stored[text])
+    if is_pattern(names[1]) and is_export(names[1]):
+        old, new = ({case.id for case in run._source.cases()} for run in found)
+        if lacking := listed(sorted(old - new)):
+            print(f"nbeval: is a shard missing? {names[1]} lacks {lacking}.", file=sys.stderr)
     return found
 
 

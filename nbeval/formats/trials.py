@@ -19,7 +19,7 @@ from nbeval.records.errors import InputError, listed, suggest
 from nbeval.records.frames import to_column
 from nbeval.records.grade import GRADE_SCHEMA, Grade
 from nbeval.records.messages import is_conversation
-from nbeval.records.output import Output, details_of
+from nbeval.records.output import Output, details_of, is_details
 from nbeval.records.run import TRIAL_SCHEMA
 from nbeval.records.values import to_text
 
@@ -95,6 +95,9 @@ def _read(
     aliases = dict.fromkeys(TRIAL_COLUMNS, ()) if GRADES in table.columns else TRIAL_COLUMNS
     own = [name for name in table.columns if name not in (GRADES, PARAMS)]
     matched = names.match_columns(own, aliases, columns, origin.label)
+    details = _text(table[matched["details"]]).drop_nulls() if "details" in matched else ()
+    if not all(map(is_details, details)):
+        del matched["details"]
     others = [_extra(column, origin) for column in table if column.name not in matched.values()]
     found = {ours: table[theirs] for ours, theirs in matched.items()}
     if "output" in found and "messages" not in found:

@@ -186,6 +186,15 @@ def details_of(output: Output) -> str | None:
     return to_json(details) if details else None
 
 
+def is_details(text: object) -> bool:
+    """Whether `details_of` could have written it, and it is not just a column of that name."""
+    try:
+        held = orjson.loads(text) if isinstance(text, str) else None
+    except orjson.JSONDecodeError:
+        return False
+    return isinstance(held, dict) and held.keys() <= {*_DETAILS, "returned"}
+
+
 def restored(text: str, details: str | None) -> Output:
     """An output as the task returned it, from what was stored."""
     output = str.__new__(Output, text)

@@ -33,6 +33,7 @@ from nbeval.views.progress import Watcher
 _FIRST_TICK, _TICK = 0.005, 0.025
 _SLOW_TRIAL = 0.0005  # A task faster than this gains nothing from more workers.
 _SYNC_EVERY, _STORE_EVERY, _STORE_BYTES = 1.0, 15.0, 16 * 2**20
+_BACKLOG_BYTES = 2 * _STORE_BYTES
 _GRACE = 2.0  # How long an interrupt waits for calls that are already paid for.
 
 
@@ -193,6 +194,9 @@ class Engine:
                     self._finish(worker, entry)
                     if job := self._next_job():
                         worker.job = job
+                while job and self._journals[job.side].size > _BACKLOG_BYTES:
+                    if not await self._pause(_FIRST_TICK):  # The task outpaces the database.
+                        return
         except BaseException as error:
             if not worker.abandoned:  # A full disk, or a task that raised KeyboardInterrupt.
                 self._failure = self._failure or error
@@ -345,7 +349,11 @@ class Engine:
             if service.is_down(worker.job.case.id) or wait > faults.LONGEST_WAIT:
                 self._stop_for(grading.describe(error, self._secrets))
             return False
-        until = time.perf_counter() + wait
+        return await self._pause(wait)
+
+    async def _pause(self, seconds: float) -> bool:
+        """False if the run is stopping."""
+        until = time.perf_counter() + seconds
         while (left := until - time.perf_counter()) > 0 and not self._stopping.is_set():
             if self._on_loop:
                 await asyncio.sleep(min(left, 0.1))

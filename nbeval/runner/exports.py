@@ -75,7 +75,11 @@ def is_export(source: object) -> bool:
     try:
         return _FOOTER in pl.read_parquet_metadata(Path(name).expanduser())
     except (OSError, pl.exceptions.PolarsError):
-        return "*" in name
+        return is_pattern(name)
+
+
+def is_pattern(name: str) -> bool:
+    return any(sign in name for sign in "*[")
 
 
 def load(
@@ -118,7 +122,9 @@ def load(
 
 def _read(url: Any, options: Mapping[str, Any] | None) -> Iterator[tuple[RunRecord, pl.DataFrame]]:
     with _reaching(url, options) as (system, path):
-        paths = sorted(system.glob(path)) if "*" in path else [path]
+        paths = (
+            sorted(system.glob(path)) if is_pattern(path) and not system.exists(path) else [path]
+        )
         files = {own: system.cat_file(own) for own in paths}
         if not files:
             raise FileNotFoundError

@@ -85,7 +85,8 @@ def race_setup(
     own = checks.get(score)
     if better is None and own and not (own.judge or own.spec or own.pass_at is not None):
         raise InputError(
-            f"Is a higher or a lower {score!r} better? Say better='higher' or 'lower'."
+            f"Is a higher or a lower {score!r} better? Say better='lower', "
+            "or better='higher', as for a check that passes or fails."
         )
     return RaceSetup(setups, names[-len(setups) :], stored, float(detect), score, errors)
 

@@ -107,8 +107,9 @@ class Database:
             return
         if path == self.path and not path.exists():
             raise InputError(f"{path} has been moved or deleted. Open the workspace again.")
-        # The older storage format keeps the file open to older DuckDB clients.
-        mode = "STORAGE_VERSION 'v1.4.0'" if write else "READ_ONLY"
+        # The older storage format keeps the file open to older DuckDB clients. Closing the file
+        # rewrites its last row group, so a large one of long outputs would take much memory.
+        mode = "STORAGE_VERSION 'v1.4.0', ROW_GROUP_SIZE 16384" if write else "READ_ONLY"
         try:
             self._connection.execute(f"ATTACH {_quoted(path)} AS store (TYPE duckdb, {mode})")
             self._connection.execute("USE store")

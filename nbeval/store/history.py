@@ -7,7 +7,8 @@ from nbeval.store.rows import fetch
 
 _HISTORY = """
 WITH by_case AS (
-    SELECT run_id, case_id, avg(score) AS score, count(*) AS trials, count(error) AS errors,
+    SELECT run_id, case_id, avg(score) AS score, count(*) AS trials,
+        count(error) FILTER (pending IS NULL) AS errors,
         count(*) - count(pending) AS finished, sum(seconds) AS seconds, sum(cost) AS cost,
         sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
         sum((judged->>'cost')::DOUBLE) AS judge_cost
