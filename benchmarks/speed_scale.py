@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -61,13 +62,40 @@ def peak_megabytes(path, name, cases, trials):
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
+def fresh_processes():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+
+
+def memory(label, peak):
+    return report(f"memory of a run, {label}", f"{peak:8.0f} MB (under 1,000)", peak < 1000)
+
+
 def a_million_trials(folder, cases, trials):
     path, label = folder / f"{cases}.duckdb", f"{cases:,} x {trials:,}"
-    fresh = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(2, fresh, max_tasks_per_child=1) as pool:
+    with fresh_processes() as pool:
         peak = max(pool.submit(peak_megabytes, path, n, cases, trials).result() for n in "ab")
-    yield report(f"memory of a run, {label}", f"{peak:8.0f} MB (under 1,000)", peak < 1000)
+    yield memory(label, peak)
     yield comparing(path, label)
+
+
+def wordy_task(question):
+    return f"{random.getrandbits(2400):x}"
+
+
+def peak_of_long_outputs(path, calls):
+    ws = nb.Workspace(path)
+    options = {"trials": 100, "resume": True, "budget": {"calls": calls}}
+    with redirect_stdout(None):
+        ws.run(golden_of(ws, 10_000), wordy_task, name="long", **options)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def long_outputs(folder):
+    """A million outputs of 600 characters, in a run that is stopped near its end and resumed."""
+    with fresh_processes() as pool:
+        work = partial(pool.submit, peak_of_long_outputs, folder / "long.duckdb")
+        peak = max(work(calls).result() for calls in (990_000, 1_000_000))
+    return memory("long outputs, resumed", peak)
 
 
 def continuous_scores(folder, cases, trials):
@@ -98,6 +126,7 @@ def main():
         for shape in SHAPES:
             met += a_million_trials(Path(folder), *shape)
         met.append(continuous_scores(Path(folder), *SHAPES[1]))
+        met.append(long_outputs(Path(folder)))
     return all(met)
 
 

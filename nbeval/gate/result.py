@@ -120,8 +120,9 @@ class GateResult(Shown):
             f"{count(len(self._cleared), 'dropped case')} cleared, "
             f"in {count(self.retests, 'retest')}"
         )
+        name = "The golden set" if self._name == "cases" else self._name
         return Card(
-            title=f"{self._name} {'passed' if self.passed else 'failed'} the {self.tier} gate",
+            title=f"{name} {'passed' if self.passed else 'failed'} the {self.tier} gate",
             figure=self._figure,
             tone="good" if self.passed else "bad",
             summary=cleared * bool(self._cleared),

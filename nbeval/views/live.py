@@ -36,7 +36,7 @@ class LiveRace:
         self._due, saved = time.monotonic() + _REDRAW, self._fixed - done
         figure = f"{done:,} calls" + f", {errors:,} errors" * bool(errors)
         summary = f"Fixed runs would take about {roughly(self._fixed)}" * bool(self._fixed)
-        summary += f", which is {saved:,} more than so far" * (saved > 0)
+        summary += f", which is some {roughly(max(saved, 1))} more" * (saved > 0)
         card = Card(
             title=f"Racing {self._name}",
             figure=figure,
