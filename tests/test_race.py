@@ -268,7 +268,7 @@ def test_the_live_view_gives_way_to_the_verdict(lab, page):
     lab.run(page, LIVE, wait=False)
     card = page.locator(".nbeval-card")
     expect(card).to_contain_text("round 2")
-    expect(card).to_contain_text("more than so far")
+    expect(card).to_contain_text("which is some")
     expect(card.last).to_contain_text("A race of")
     expect(card).to_have_count(1)
 

@@ -12,6 +12,7 @@ from nbeval.formats.ids import id_column
 from nbeval.formats.numbers import refuse_first
 from nbeval.formats.trials import comparable_inputs, refuse_repeats
 from nbeval.records.errors import InputError, count, listed, suggest
+from nbeval.records.frames import stretches_of
 from nbeval.stats.scores import Ints, Mask
 
 
@@ -129,11 +130,9 @@ def _case_codes(sides: Sequence[Trials]) -> tuple[pl.Series, list[Ints]]:
 
 def _factorized(columns: list[pl.Series]) -> tuple[pl.Series, list[Ints]]:
     """The distinct ids, sorted, and each row's position among them."""
-    # A case's trials tend to stand together, so only the first of each stretch is looked up.
-    stretches = pl.concat(columns).rle().struct.unnest()
-    firsts = stretches["value"].alias("case_id")
+    firsts, lengths = stretches_of(pl.concat(columns).alias("case_id"))
     ids = firsts.unique().sort()
-    codes = np.repeat(_codes(firsts, ids), stretches["len"].to_numpy())
+    codes = np.repeat(_codes(firsts, ids), lengths.to_numpy())
     return ids, np.split(codes, np.cumsum([len(c) for c in columns[:-1]], dtype=int))
 
 

@@ -6,6 +6,7 @@ import unicodedata
 import polars as pl
 
 from nbeval.formats.json_text import json_in_cell
+from nbeval.records.frames import stretches_of
 from nbeval.records.values import digest, to_text
 
 
@@ -28,7 +29,7 @@ def id_column(ids: pl.Series) -> pl.Series:
     if ids.dtype.is_integer():
         return ids.cast(pl.String)
     ids = ids.cast(pl.String)
-    if not ids.str.contains(r"^[!-~]([ -~]*[!-~])?$").all():
+    if not stretches_of(ids)[0].str.contains(r"^[!-~]([ -~]*[!-~])?$").all():
         return ids.str.strip_chars().str.normalize("NFC").replace("", None)
     return ids
 

@@ -38,3 +38,9 @@ def rows_to_table(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
     """Mappings as a table with a column for every key that any of them has."""
     names = dict.fromkeys(name for row in rows for name in row)
     return pl.DataFrame([to_column(name, [row.get(name) for row in rows]) for name in names])
+
+
+def stretches_of(column: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The value and length of each stretch of equal rows. A case's rows tend to stand together."""
+    found = column.rle().struct.unnest()
+    return found["value"].alias(column.name), found["len"]

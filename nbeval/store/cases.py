@@ -4,7 +4,7 @@ import orjson
 import polars as pl
 
 from nbeval.records.case import Case
-from nbeval.records.frames import rows_to_table
+from nbeval.records.frames import rows_to_table, stretches_of
 from nbeval.records.run import RunRecord
 from nbeval.records.values import digest
 from nbeval.store.database import Connection
@@ -28,10 +28,12 @@ def read_set(connection: Connection, set_id: int) -> pl.DataFrame:
     return _in_order(connection, f"{columns} FROM cases WHERE set_id = {set_id:d}")
 
 
-def save_case_ids(connection: Connection, record: RunRecord, trials: pl.DataFrame) -> None:
+def save_case_ids(connection: Connection, record: RunRecord, trials: pl.DataFrame) -> pl.Series:
     """List the cases of a run that has no golden set."""
-    ids = trials["case_id"].unique(maintain_order=True).to_frame().with_row_index("position")
-    insert(connection, "loaded_cases", ids, run_id=record.run_id)
+    ids = stretches_of(trials["case_id"])[0].unique(maintain_order=True)
+    rows = ids.to_frame().with_row_index("position")
+    insert(connection, "loaded_cases", rows, run_id=record.run_id)
+    return ids
 
 
 def read_case_ids(connection: Connection, record: RunRecord) -> pl.Series:

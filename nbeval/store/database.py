@@ -20,6 +20,8 @@ Connection: TypeAlias = Any
 
 # Files up to these sizes are read through, so that damage shows before anything is written.
 _VERIFIED_ON_OPENING, _VERIFIED_BEFORE_WRITING = 8 * 2**20, 32 * 2**20
+# Closing the file rewrites its last row group, which for long outputs takes much memory.
+_ROW_GROUP = 16_384
 _RESTORE = "It was left untouched. Restore it from a backup, or give another path."
 
 
@@ -41,6 +43,8 @@ class Database:
         with self._locked():
             if not path.exists():
                 self._create(path)
+                self._is_verified = True
+                return
             with self._attached(path, write=False):
                 version = self._checked_version()
                 self._require_tables()
@@ -107,9 +111,8 @@ class Database:
             return
         if path == self.path and not path.exists():
             raise InputError(f"{path} has been moved or deleted. Open the workspace again.")
-        # The older storage format keeps the file open to older DuckDB clients. Closing the file
-        # rewrites its last row group, so a large one of long outputs would take much memory.
-        mode = "STORAGE_VERSION 'v1.4.0', ROW_GROUP_SIZE 16384" if write else "READ_ONLY"
+        # The older storage format keeps the file open to older DuckDB clients.
+        mode = f"STORAGE_VERSION 'v1.4.0', ROW_GROUP_SIZE {_ROW_GROUP}" if write else "READ_ONLY"
         try:
             self._connection.execute(f"ATTACH {_quoted(path)} AS store (TYPE duckdb, {mode})")
             self._connection.execute("USE store")

@@ -67,7 +67,7 @@ MIGRATIONS = [
         pending TEXT,
         extras TEXT,
         case_position INTEGER,  -- In the run's golden set, or else among its loaded cases.
-        outcome UBIGINT  -- The same for a run's trials that were scored and graded alike.
+        outcome UBIGINT DEFAULT 0  -- The same for a run's trials that came out alike.
     );
     CREATE TABLE grades (
         run_id INTEGER NOT NULL,

@@ -66,9 +66,10 @@ class Store:
                 record = replace(record, set_id=set_id)
             record = runs.add_run(connection, record)
             if tables and golden is None:
-                cases.save_case_ids(connection, record, tables[0])
-            if tables:
-                trial_writes.add_trials(connection, record, *tables)
+                ids = cases.save_case_ids(connection, record, tables[0])
+                trial_writes.add_trials(connection, record, *tables, ids)
+            elif tables and golden is not None:
+                trial_writes.add_trials(connection, record, *tables, golden._table["case_id"])
         return record
 
     def update_fingerprints(self, record: RunRecord) -> None:

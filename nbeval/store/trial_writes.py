@@ -1,7 +1,9 @@
 """Writing trials and their grades."""
 
+import numpy as np
 import polars as pl
 
+from nbeval.records.frames import stretches_of
 from nbeval.records.grade import TRIAL_KEYS
 from nbeval.records.run import EXTRA_TYPES, TRIAL_SCHEMA, RunRecord
 from nbeval.store.cases import read_case_ids
@@ -19,15 +21,19 @@ def extra_types(trials: pl.DataFrame) -> dict[str, str]:
 
 
 def add_trials(
-    connection: Connection, record: RunRecord, trials: pl.DataFrame, grades: pl.DataFrame
+    connection: Connection,
+    record: RunRecord,
+    trials: pl.DataFrame,
+    grades: pl.DataFrame,
+    known: pl.Series,
 ) -> None:
+    """`known` has the ids of the run's cases, in order."""
     if extras := [name for name in record.extras if name in trials.columns]:
         packed = pl.struct(trials[extras]).struct.json_encode()
         trials = trials.select(pl.all().exclude(extras), extras=packed)
     if record.can_be_tallied:
         trials = _with_outcomes(trials, grades)
     trials = pl.DataFrame([column for column in trials if column.count()])
-    known = read_case_ids(connection, record)
     for table, rows in (("trials", trials), ("grades", grades)):
         if len(rows) and len(known):  # A judge's questions are listed nowhere.
             rows = rows.with_columns(case_position=_positions(rows["case_id"], known))
@@ -35,9 +41,10 @@ def add_trials(
 
 
 def _positions(ids: pl.Series, known: pl.Series) -> pl.Series:
-    stretches = ids.rle().struct.unnest()  # Rows of one case tend to stand together.
-    found = stretches["value"].cast(pl.Enum(known)).to_physical().cast(pl.Int32)
-    return pl.Series(found.to_numpy().repeat(stretches["len"].to_numpy()))
+    firsts, lengths = stretches_of(ids)
+    is_in_order = firsts.equals(known)
+    found = np.arange(len(known)) if is_in_order else firsts.cast(pl.Enum(known)).to_physical()
+    return pl.Series(np.asarray(found, np.int32).repeat(lengths))
 
 
 def _with_outcomes(trials: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
@@ -71,7 +78,7 @@ def merge_trials(
                 f"DELETE FROM {of_run} AND pending IS NOT NULL "
                 "AND (case_id, trial) IN (SELECT case_id, trial FROM replaced)"
             )
-    add_trials(connection, record, trials, grades)
+    add_trials(connection, record, trials, grades, read_case_ids(connection, record))
 
 
 def replace_grades(
