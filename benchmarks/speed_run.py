@@ -52,7 +52,7 @@ def main():
             theirs = partial(
                 dataset.evaluate_sync, task, repeat=TRIALS, max_concurrency=8, progress=False
             )
-            mine, peer = side_by_side(partial(ours, task), theirs)
+            mine, peer = side_by_side(partial(ours, task), theirs, rounds=9)
             met.append(
                 faster(f"run, 10,000 trials, {task.__name__}", mine, "pydantic-evals", peer, 10)
             )

@@ -156,11 +156,7 @@ def _narrowing(study: Study, finding: PairResult) -> Iterator[str]:
         unseen = to_numbers(table[pair.outcome], ORIGIN).is_null()
         others = to_numbers(table[pair.score], ORIGIN).filter(unseen).drop_nulls().to_numpy()
     else:
-        others = (
-            study.drafts.get_column(pair.score, default=pl.Series([], dtype=pl.Float64))
-            .drop_nulls()
-            .to_numpy()
-        )
+        others = study.drafts.get(pair.score, np.empty(0))
     every = np.append(pair.scores, others)
     if others.size < 3 or pair.constant or pair.scores.mean() <= others.mean():
         return

@@ -1,6 +1,6 @@
 """Published outputs, each with its scores and what readers did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from nbeval.formats.metrics import is_count
 from nbeval.records.errors import clip, count, listed
 from nbeval.records.frames import Frame, FrameKind, to_frame
 from nbeval.records.shown import Shown
+from nbeval.stats.scores import Floats
 from nbeval.views.card import Card, Row, first_rows
 
 _EXPOSURES = (
@@ -35,7 +36,7 @@ class Engagement(Shown):
     held_back: int  # Posts that are still too young.
     _table: pl.DataFrame
     _due: pl.DataFrame
-    _drafts: pl.DataFrame  # The scores of the same runs' other outputs.
+    _drafts: Mapping[str, Floats]  # The scores of the same runs' other outputs.
     _notes: Sequence[str]
     _frames: FrameKind
 

@@ -1,6 +1,6 @@
 """From correlations to words: a score predicts an outcome, does not, or cannot yet be told."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -12,6 +12,7 @@ from nbeval.records.interval import Interval
 from nbeval.stats.bootstrap import Bootstrap
 from nbeval.stats.correlation import correlation
 from nbeval.stats.groups import holm
+from nbeval.stats.scores import Floats
 
 Prediction: TypeAlias = Literal[
     "predicts", "predicts the reverse", "does not predict", "cannot tell"
@@ -35,7 +36,7 @@ class Study:
     findings: Sequence[PairResult]  # Best supported first.
     within: Sequence[str]
     bootstrap: Bootstrap
-    drafts: pl.DataFrame | None  # The scores of what was not published.
+    drafts: Mapping[str, Floats] | None  # The scores of what was not published.
     notes: Sequence[str]
 
 

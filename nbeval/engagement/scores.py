@@ -1,6 +1,6 @@
 """Every score that a published output was given, in any run, one version to a column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,6 +11,7 @@ from nbeval.records.errors import count
 from nbeval.records.grade import TRIAL_KEYS, grade_value
 from nbeval.records.run import RunRecord, RunTables
 from nbeval.records.values import digest, to_json, to_text
+from nbeval.stats.scores import Floats
 
 _VERSION_NAMES = ("judge", "judgeversion", "judgemodel", "rubricversion")
 
@@ -18,7 +19,7 @@ _VERSION_NAMES = ("judge", "judgeversion", "judgemodel", "rubricversion")
 @dataclass(frozen=True)
 class Scored:
     table: pl.DataFrame  # `post`, and a column for each score.
-    drafts: pl.DataFrame  # The same columns for the outputs that were not published.
+    drafts: Mapping[str, Floats]  # By column, the scores of the outputs that were not published.
     notes: Sequence[str]
 
 
@@ -42,10 +43,14 @@ def scores_of(runs: Sequence[tuple[RunRecord, RunTables]], posts: pl.DataFrame) 
         )
     )
     named = versions.select("name", "version", "column")
-    table = _wide(own.join(named, ["name", "version"]), ["post"], versions["column"])
-    others = every.filter(pl.col("post").is_null()).join(named, ["name", "version"])
-    drafts = _wide(others, ["run_id", "case_id", "trial"], versions["column"])
-    return Scored(table, drafts.drop("run_id", "case_id", "trial"), list(_notes(runs, versions)))
+    means = own.join(named, ["name", "version"]).group_by("post", "column").agg(pl.mean("value"))
+    table = means.select("post").unique().sort("post")
+    others, drafts = every.filter(pl.col("post").is_null()), {}
+    for name, version, column in named.rows():
+        scores = means.filter(column=column).select("post", pl.col("value").alias(column))
+        table = table.join(scores, "post", how="left", maintain_order="left")
+        drafts[column] = others.filter(name=name, version=version)["value"].to_numpy()
+    return Scored(table, drafts, list(_notes(runs, versions)))
 
 
 def _values(record: RunRecord, tables: RunTables) -> Iterator[pl.DataFrame]:
@@ -76,15 +81,6 @@ def _version(record: RunRecord, check: str) -> str:
     if judge := record.judge_of(check):
         return str(judge["version"])[:6]
     return found.digest[:6] if (found := record.checks[check]) else "own"
-
-
-def _wide(values: pl.DataFrame, index: list[str], columns: pl.Series) -> pl.DataFrame:
-    means = values.group_by(*index, "column").agg(pl.mean("value"))
-    table = means.select(index).unique().sort(index)
-    for name in columns:
-        own = means.filter(column=name).select(*index, pl.col("value").alias(name))
-        table = table.join(own, index, how="left", maintain_order="left")
-    return table
 
 
 def _notes(runs: Sequence[tuple[RunRecord, RunTables]], versions: pl.DataFrame) -> Iterator[str]:

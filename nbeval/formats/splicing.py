@@ -36,9 +36,11 @@ def edited(
     else:
         splices = _in_tree(text, changes, added, is_json=ending == ".json")
     line_end = "\r\n" if "\r\n" in text else "\n"
-    for start, end, new in sorted(splices, reverse=True):
-        text = text[:start] + re.sub(r"\r?\n", line_end, new) + text[end:]
-    return text
+    pieces, done = [], 0
+    for start, end, new in sorted(splices):
+        pieces += [text[done:start], re.sub(r"\r?\n", line_end, new)]
+        done = end
+    return "".join([*pieces, text[done:]])
 
 
 def _in_lines(text: str, changes: Mapping[int, Fields], added: Sequence[Fields]) -> list[Splice]:

@@ -42,11 +42,11 @@ class FileEditor:
             {**row, **fields, "added": row.get("added", date.today().isoformat())} for row in given
         ]
         known = {_question(case): case.id for case in now if not case.is_archived}
-        fresh, raw = [], []
+        ids, fresh, raw = {case.id for case in now}, [], []
         for case, row in zip(self.read(rows, None), rows, strict=True):
             if twin := known.get(_question(case)):
                 print(f"{golden.name}: that case is already there, as {twin!r}.")
-            elif any(case.id == own.id for own in now):
+            elif case.id in ids:
                 raise InputError(
                     f"{golden.name} already has a case {case.id!r}. Give this one another id."
                 )
@@ -95,8 +95,9 @@ class FileEditor:
         if rotate:
             free = sorted(free, key=lambda case: to_text(case.tags.get("added", "")), reverse=True)
             fresh = [case for case in free if "added" in case.tags][:wanted]
+            taken = {case.id for case in fresh}
             drawn = fresh + _stratified(
-                [c for c in free if c not in fresh], wanted - len(fresh), by, seed
+                [c for c in free if c.id not in taken], wanted - len(fresh), by, seed
             )
         else:
             drawn = _stratified(free, wanted, by, seed)
