@@ -302,7 +302,7 @@ class Engine:
         else:
             grades = grading.grade(output, suite, self._secrets)
         if not suite.judges:
-            return {**entry, "checks": suite.names, "grades": grades}
+            return dict(entry, checks=suite.names, grades=grades)
         assert self._panel
         asking, keep = partial(self._ask, worker), partial(self._keep, worker, entry)
         try:

@@ -44,7 +44,8 @@ def grade(output: Output, suite: Suite, secrets: Secrets) -> list[Grade]:
 def _without_secrets(found: Grade, secrets: Secrets, is_users: bool) -> Grade:
     """A built-in check only quotes the output and the case, so it cannot add a key of its own."""
     hide = secrets.without_any if is_users else secrets.without_known
-    return found._replace(reason=hide(storable(found.reason or "")))
+    reason = hide(storable(found.reason or ""))
+    return found if reason == found.reason else Grade(found.status, found.score, reason)
 
 
 def describe(error: BaseException, secrets: Secrets) -> str:
