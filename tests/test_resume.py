@@ -271,3 +271,20 @@ def test_a_regrade_in_between_does_not_make_the_first_cell_pay_again(ws):
     first = ws.run(cases(ws), str, name="v")
     ws.regrade(first, golden=cases(ws, fact="x"))
     assert ws.run(cases(ws), str, name="v", resume=True).id == first.id
+
+
+def test_a_run_that_stopped_before_its_first_trial_resumes(ws):
+    calls = []
+
+    def task(question):
+        calls.append(question)
+        if len(calls) == 1:
+            raise KeyboardInterrupt
+        return "yes"
+
+    with pytest.raises(KeyboardInterrupt):
+        ws.run(cases(ws), task, name="v", trials=2, concurrency=1)
+    assert len(ws["v"].trials) == 0
+    first = ws["v"].id
+    run = ws.run(cases(ws), task, name="v", trials=2, resume=True)
+    assert (run.id, len(run.trials)) == (first, 6)

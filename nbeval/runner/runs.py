@@ -225,8 +225,9 @@ def _take_up(trials: pl.DataFrame, setup: Setup, per_case: int) -> tuple[Mask, i
     """By trial and case, whether it was begun; and how many trials are finished."""
     begun = np.zeros((per_case, len(setup.golden)), bool)
     if per_case:
-        places = trials["case_id"].cast(pl.Enum(setup.golden._table["case_id"])).to_physical()
-        begun[trials["trial"], places] = True
+        own = trials.filter(pl.col("trial") < per_case)  # Merged shards may have made more.
+        places = own["case_id"].cast(pl.Enum(setup.golden._table["case_id"])).to_physical()
+        begun[own["trial"], places] = True
         if setup.limits.meter:
             count_earlier(setup.limits.meter, trials)
     return begun, trials["pending"].null_count()
