@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import yaml
-from helpers import cases
+from helpers import cases, table
 
 import nbeval as nb
 
@@ -236,3 +236,11 @@ def test_a_column_of_the_users_own_may_be_called_details(ws, details):
     rows = [{"id": "c0", "output": "yes", "details": details}]
     trials = ws.load_run(rows, name="v", golden=cases(ws, 1)).trials
     assert (trials["score"][0], trials["loaded_details"][0]) == (1, details)
+
+
+def test_brackets_in_a_files_name_are_not_a_pattern(ws, tmp_path):
+    table([[1, 0]]).to_parquet(tmp_path / "scores[1].parquet")
+    ws.export(ws.load_run(tmp_path / "scores[1].parquet", name="v"), tmp_path / "run[1].parquet")
+    back = ws.load_run(tmp_path / "run[1].parquet", name="back")
+    assert (back.trials["score"].tolist(), back.grades.empty) == ([1, 0], True)
+    assert list(back.trials) == list(ws["v"].trials)

@@ -72,10 +72,13 @@ def is_export(source: object) -> bool:
     name = os.fspath(source)
     if "://" in name or not name.lower().endswith(".parquet"):
         return "://" in name
-    try:
-        return _FOOTER in pl.read_parquet_metadata(Path(name).expanduser())
-    except (OSError, pl.exceptions.PolarsError):
+    if not (path := Path(name).expanduser()).is_file():
         return is_pattern(name)
+    try:
+        with path.open("rb") as file:  # Polars would take a name with brackets for a pattern.
+            return _FOOTER in pl.read_parquet_metadata(file)
+    except (OSError, pl.exceptions.PolarsError):
+        return False
 
 
 def is_pattern(name: str) -> bool:

@@ -65,11 +65,12 @@ class Store:
                 set_id = cases.save_set(connection, golden.name, golden.version, golden._table)
                 record = replace(record, set_id=set_id)
             record = runs.add_run(connection, record)
-            if tables and golden is None:
-                ids = cases.save_case_ids(connection, record, tables[0])
+            if tables:
+                if golden is None:
+                    ids = cases.save_case_ids(connection, record, tables[0])
+                else:
+                    ids = golden._table["case_id"]
                 trial_writes.add_trials(connection, record, *tables, ids)
-            elif tables and golden is not None:
-                trial_writes.add_trials(connection, record, *tables, golden._table["case_id"])
         return record
 
     def update_fingerprints(self, record: RunRecord) -> None:
