@@ -20,6 +20,9 @@ STEP, LAST = 0.5, 14.0
 _BROKEN_MARGIN = 0.15  # Further standard errors, before a race that has seen a case break gives up.
 # Flips that a few rounds may not have shown. Ruling a change out has more to fear from them.
 _UNSEEN, _UNSEEN_TO_RULE_OUT = 0.25, 1.0
+# Where most cases vary, those flips add next to nothing, and would leave the error rates with no
+# room to spare. So up to this many standard errors are added, to be clear and to rule out.
+_NOISY_MARGIN, _NOISY_MARGIN_TO_RULE_OUT = 0.06, 0.2
 _MAX_LUMPINESS = 0.08
 _FLOOR = 0.35  # No case is sampled at under this share of the mean rate.
 _MIN_ROUND, _PRIOR_TRIALS, _MAX_HISTORY, _MEMORY = 8, 6.0, 10, 0.8
@@ -89,7 +92,7 @@ class Race:
         if not self.rounds:
             return Interval(math.nan, -self.flip, self.flip)
         seen = max(self.information if information is None else information, STEP / 4)
-        errors = errors_to_be_clear(seen)
+        errors = errors_to_be_clear(seen) + _NOISY_MARGIN * self._noisiness()
         # A sum of a few flips has lighter tails than the normal curve (Cornish and Fisher).
         lumpiness = min(self._fourths / max(self._squares**2, 1e-300), _MAX_LUMPINESS)
         errors -= min(errors**3 - 3 * errors, 12) / 12 * lumpiness * (not self._settled)
@@ -105,6 +108,7 @@ class Race:
         information = (self.detect / error) ** 2
         has_broken = np.abs(self._expected()).max() > 0.9 * self.flip
         margin = errors_to_rule_out(information) + _BROKEN_MARGIN * has_broken
+        margin += _NOISY_MARGIN_TO_RULE_OUT * self._noisiness()
         is_spent = information >= LAST or error**2 < 1.2 * self._settled
         return (
             "ruled out" if is_spent or abs(self.estimate) + margin * error < self.detect else "open"
@@ -153,7 +157,7 @@ class Race:
             self._noise += done.weight * np.array([noise.sum() / self._n_cases, 1])
         self._largest = max(self._largest, np.abs(change).max(initial=0))
         self.flip = float(self._largest or np.abs(level).max(initial=0) or 1)
-        was_quiet = ~self._has_varied()[cases]
+        was_quiet = ~self._has_varied(self._past_squares)[cases]
         kinds = self._scores_high()[cases][was_quiet].astype(np.intp)
         seen = (change[was_quiet] ** 2, None, self._age()[cases][was_quiet])
         self._wakings = _MEMORY * self._wakings + [np.bincount(kinds, own, 2) for own in seen]
@@ -180,8 +184,13 @@ class Race:
     def _level_squares(self) -> Floats:
         return np.maximum(self._level2 - self._level**2 / np.maximum(self._n, 1), 0)
 
-    def _has_varied(self) -> Mask:
-        return self._change2 + self._level_squares() + self._past_squares > 1e-9 * self.flip**2
+    def _has_varied(self, before: Floats | float) -> Mask:
+        """`before` is what each case is known to have varied by in earlier runs."""
+        return self._change2 + self._level_squares() + before > 1e-9 * self.flip**2
+
+    def _noisiness(self) -> float:
+        """From 0, until 60% of the cases have varied in this race, to 1 at 90%."""
+        return min(max((float(self._has_varied(0).mean()) - 0.6) / 0.3, 0.0), 1.0)
 
     def _scores_high(self) -> Mask:
         levels = self._level / np.maximum(self._n, 1)
@@ -192,7 +201,7 @@ class Race:
 
     def _variances(self) -> Floats:
         """What the next pair of each case is likely to add, around its expected change."""
-        expected, varied, age = self._expected(), self._has_varied(), self._age()
+        expected, varied, age = self._expected(), self._has_varied(self._past_squares), self._age()
         left = self._change2 - 2 * expected * self._change + self._n * expected**2
         squares = left + 4 * self._level_squares() + 2 * self._past_squares
         freedom = np.maximum(2 * self._n - 1, 0) + 2 * self._past_trials
