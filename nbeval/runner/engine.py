@@ -107,6 +107,7 @@ class Engine:
                 for worker in list(self._workers):
                     self._abandon(worker)
             if progress:
+                progress.show(self.done, self.errors)  # A notebook turns a bar that ends short red.
                 progress.close()
         if self._failure:
             raise self._failure
